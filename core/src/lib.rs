@@ -1,0 +1,3 @@
+//! RDMA verbs with no operating system and no heap.
+
+#![no_std]

@@ -1,0 +1,3 @@
+//! Programs that run on any bareverbs provider.
+
+#![no_std]

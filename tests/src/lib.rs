@@ -1,0 +1,1 @@
+//! Tests and benchmarks that span several bareverbs crates.

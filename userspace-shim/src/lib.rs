@@ -1,0 +1,1 @@
+//! bareverbs on a host with std: a simulated fabric for tests.

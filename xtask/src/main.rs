@@ -1,0 +1,3 @@
+//! Set-up, QEMU runs, tests and benchmarks for bareverbs.
+
+fn main() {}
