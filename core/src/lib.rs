@@ -1,3 +1,103 @@
 //! RDMA verbs with no operating system and no heap.
+//!
+//! A [`Device`] holds a [`Provider`], such as the software RoCEv2 adapter in `bareverbs-roce`, and
+//! has every verb as a method. Registered memory is held as a token ([`Buffer`], [`Frozen`] or
+//! [`Exposed`]): posting a [`Request`] moves tokens in, and its [`Completion`] hands them back. So
+//! the data path copies nothing and needs no `unsafe`.
+//!
+//! ```
+//! use bareverbs::{Buffer, Cq, Device, Instant, Provider, Qp, Refused, Request, Result};
+//!
+//! /// Sends `message`, and gives it back once the peer has it.
+//! fn send<P: Provider + ?Sized>(
+//!     device: &mut Device<P>,
+//!     (qp, cq): (Qp, Cq),
+//!     message: Buffer,
+//!     clock: impl Fn() -> Instant,
+//! ) -> Result<Option<Buffer>> {
+//!     device.post_send(qp, Request::send(message)).map_err(Refused::discard)?;
+//!     loop {
+//!         device.poll(clock());
+//!         if let Some(mut completion) = device.poll_cq(cq)? {
+//!             completion.result()?;
+//!             return Ok(completion.buffer());
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! The library has no clock and does no I/O of its own. Its tables and rings live in an [`Arena`],
+//! whose size follows from a [`Capacity`] at compile time.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `alloc` | An arena on the heap; `Vec` and `Box` as memory to register |
+//! | `std` | `alloc`; errors that convert to `std::io::Error`; `std`'s mutex as a [`Lock`] |
+//! | `defmt` | `defmt::Format` on public types |
 
 #![no_std]
+#![deny(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::arithmetic_side_effects,
+        clippy::indexing_slicing,
+        clippy::panic,
+        clippy::unwrap_used,
+        clippy::expect_used
+    )
+)]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(any(test, feature = "std"))]
+extern crate std;
+
+mod attr;
+mod buffer;
+mod cm;
+mod device;
+mod error;
+mod event;
+mod handle;
+mod ports;
+pub mod provider;
+mod queues;
+mod request;
+mod shared;
+mod status;
+mod storage;
+mod types;
+
+pub use attr::{
+    Access, AddressVector, Atomicity, Capabilities, CompletionFlags, DeviceAttr, Grh, LinkLayer,
+    MadAddress, MigrationState, Opcode, PortAttr, PortCapabilities, PortState, QpAttr, QpConfig,
+    QpMask, QpSizes, QpState, QpType, SrqAttr, Text, WorkCompletion,
+};
+pub use buffer::{Buffer, Exposed, Frozen, Inline, Memory, Segment, Segments, Sink, Source, Token};
+pub use cm::{CmCounters, ConnectParams, EndpointInfo, EndpointState, RejectReason};
+pub use device::Device;
+pub use error::{Error, Refused, Result};
+pub use event::{Event, EventKind, PortChanges};
+pub use handle::{Cq, Endpoint, Listener, Mr, Pd, Qp, Srq};
+#[doc(no_inline)]
+pub use provider::Provider;
+pub use queues::{Batch, Completion, Request};
+pub use shared::{Lock, Shared, SpinLock};
+pub use status::{Severity, Status};
+pub use storage::{Arena, Capacity, StaticBytes};
+pub use types::{
+    AckTimeout, Gid, Guid, Instant, Lid, Lkey, Mtu, Pkey, Port, Psn, Qkey, Qpn, RemoteAddr, Rkey,
+    RnrDelay,
+};
+
+/// The layer under the safe data path, for memory that the library does not own. Start at
+/// [`Device::raw`].
+pub mod raw {
+    pub use crate::device::Raw;
+    pub use crate::request::{
+        Keys, Operation, Payload, PostError, RecvRequest, SendFlags, SendRequest, Sge,
+    };
+}

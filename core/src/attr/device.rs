@@ -1,0 +1,130 @@
+//! What a device is and what it can do.
+
+use super::Text;
+use super::layout::{attributes, coded_enum, flags};
+use crate::Guid;
+
+flags! {
+    stored
+    /// What a device can do. The low 32 bits are those of libibverbs.
+    pub struct Capabilities: u64 {
+        /// A QP's queues can be resized.
+        const RESIZE_QUEUES = 1;
+        /// Ports count packets with a wrong P_Key.
+        const BAD_PKEY_COUNTER = 1 << 1;
+        /// Ports count datagrams with a wrong Q_Key.
+        const BAD_QKEY_COUNTER = 1 << 2;
+        /// A QP can migrate to an alternate path.
+        const PATH_MIGRATION = 1 << 4;
+        /// A drained QP can move to another port.
+        const CHANGE_PORT = 1 << 5;
+        /// An address handle's port must be that of the QP.
+        const AH_PORT_CHECK = 1 << 6;
+        /// A QP change can name the state that it expects.
+        const CURRENT_QP_STATE = 1 << 7;
+        /// A port can be shut down.
+        const SHUTDOWN_PORT = 1 << 8;
+        /// A port's init type can be set.
+        const INIT_TYPE = 1 << 9;
+        /// A port that comes up raises an event.
+        const PORT_ACTIVE_EVENT = 1 << 10;
+        /// The device has a system image GUID.
+        const SYSTEM_IMAGE_GUID = 1 << 11;
+        /// An RC QP with no receive posted answers with an RNR NAK.
+        const RNR_NAK = 1 << 12;
+        /// An SRQ can be resized.
+        const RESIZE_SRQ = 1 << 13;
+        /// A CQ can be armed for a number of completions.
+        const NOTIFY_AFTER_N = 1 << 14;
+        /// Endpoints can listen and connect.
+        const CONNECTIONS = 1 << 32;
+    }
+}
+
+coded_enum! {
+    /// Against whom a device's atomic operations are atomic.
+    pub enum Atomicity {
+        /// The device has none.
+        None = 0,
+        /// Other operations of this device.
+        Device = 1,
+        /// The CPUs and other devices too.
+        Global = 2,
+    }
+}
+
+attributes! {
+    /// A device's identity and limits.
+    pub struct DeviceAttr[384] {
+        /// The device's name, such as `bareverbs0`.
+        name, with_name: Text;
+        /// The version of its firmware.
+        firmware_version, with_firmware_version: Text;
+        /// The adapter's GUID.
+        node_guid, with_node_guid: Guid;
+        /// The GUID that the adapters of one system share.
+        system_image_guid, with_system_image_guid: Guid;
+        /// What it can do.
+        capabilities, with_capabilities: Capabilities;
+        /// A bit for each page size that it can map.
+        page_sizes, with_page_sizes: u64;
+        /// The most bytes in one memory region.
+        max_region_size, with_max_region_size: u64;
+        /// Its maker's IEEE identifier.
+        vendor_id, with_vendor_id: u32;
+        /// Its maker's number for it.
+        vendor_part_id, with_vendor_part_id: u32;
+        /// Its hardware revision.
+        hardware_version, with_hardware_version: u32;
+        /// The most protection domains.
+        max_pds, with_max_pds: u32;
+        /// The most memory regions.
+        max_regions, with_max_regions: u32;
+        /// The most completion queues.
+        max_cqs, with_max_cqs: u32;
+        /// The most entries in one completion queue.
+        max_cq_depth, with_max_cq_depth: u32;
+        /// The most queue pairs.
+        max_qps, with_max_qps: u32;
+        /// The most requests in one send or receive queue.
+        max_queue_depth, with_max_queue_depth: u32;
+        /// The most segments in one request.
+        max_segments, with_max_segments: u32;
+        /// The most bytes in one inline request.
+        max_inline, with_max_inline: u32;
+        /// The most reads and atomics that one QP can have outstanding.
+        max_initiator_depth, with_max_initiator_depth: u32;
+        /// The most reads and atomics that one QP can be answering.
+        max_responder_resources, with_max_responder_resources: u32;
+        /// The most reads and atomics that the whole device can be answering.
+        max_total_responder_resources, with_max_total_responder_resources: u32;
+        /// The most memory windows.
+        max_windows, with_max_windows: u32;
+        /// The most multicast groups.
+        max_multicast_groups, with_max_multicast_groups: u32;
+        /// The most QPs in one multicast group.
+        max_qps_per_group, with_max_qps_per_group: u32;
+        /// The most attachments of QPs to groups.
+        max_multicast_attachments, with_max_multicast_attachments: u32;
+        /// The most address handles.
+        max_address_handles, with_max_address_handles: u32;
+        /// The most fast memory regions.
+        max_fmrs, with_max_fmrs: u32;
+        /// The most mappings of one fast memory region.
+        max_maps_per_fmr, with_max_maps_per_fmr: u32;
+        /// The most shared receive queues.
+        max_srqs, with_max_srqs: u32;
+        /// The most receives in one shared receive queue.
+        max_srq_depth, with_max_srq_depth: u32;
+        /// The most segments in one receive of a shared receive queue.
+        max_srq_segments, with_max_srq_segments: u32;
+        /// The most partitions on a port.
+        max_pkeys, with_max_pkeys: u16;
+        /// Against whom its atomic operations are atomic.
+        atomicity, with_atomicity: Atomicity;
+        /// The longest that it takes to acknowledge a packet: 4.096 µs × 2^this.
+        ack_delay, with_ack_delay: u8;
+        /// How many ports it has.
+        port_count, with_port_count: u8;
+    }
+}

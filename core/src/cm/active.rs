@@ -1,0 +1,199 @@
+//! The side that asks for a connection.
+
+use core::net::{IpAddr, SocketAddr};
+
+use zerocopy::FromZeros;
+
+use super::connection::{Connection, Holder, Side, Terms};
+use super::manager::count;
+use super::message::{
+    Body, CommId, Ids, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill,
+};
+use super::{ConnectParams, Context, EndpointInfo, EndpointState, Manager, RejectReason};
+use crate::error::ensure;
+use crate::{
+    AddressVector, Endpoint, Error, Gid, Guid, Mtu, Pkey, Port, Provider, Psn, Qp, Result, Status,
+    ports,
+};
+
+/// RoCE has no LIDs, and sends this one in their place.
+const PERMISSIVE_LID: u16 = 0xffff;
+
+impl Manager {
+    pub(crate) fn connect<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        qp: Qp,
+        peer: SocketAddr,
+        params: &ConnectParams<'_>,
+    ) -> Result<Endpoint> {
+        self.ensure_supported()?;
+        params.check(Req::new_zeroed().private_data.len())?;
+        let is_unicast = !peer.ip().is_unspecified() && !peer.ip().is_multicast();
+        ensure(is_unicast && peer.port() != 0, Status::InvalidParameter, "peer")?;
+        let (port, source) =
+            route(context.provider, params.local().map(|local| local.ip()), peer.ip())?;
+        let local = SocketAddr::new(source.ip(), params.local().map_or(0, |local| local.port()));
+        let local = self.bind(local, context.provider.random())?;
+        context.check_qp(qp, port)?;
+        let mtu = context
+            .provider
+            .query_port(port)?
+            .active_mtu()
+            .unwrap_or(Mtu::B256)
+            .min(params.max_mtu());
+        let path = AddressVector::new(port, source, peer.ip().into());
+        let path = path.with_grh(path.grh().with_traffic_class(params.traffic_class()));
+
+        self.make_room();
+        let (slot_mask, guid) = (self.slot_mask(), self.guid);
+        let endpoint = self.endpoints.insert(context.id, |endpoint| {
+            context.prepare_qp(qp, port)?;
+            let sender = Self::new_id(context.provider.random(), slot_mask, endpoint);
+            let (transaction, first_psn) =
+                (context.new_transaction(), Psn::new(context.provider.random()));
+            let record = context.queues.qps.get_mut(qp)?;
+            record.is_bound = true;
+            let mut connection = Connection {
+                info: EndpointInfo {
+                    state: EndpointState::Connecting,
+                    local,
+                    peer,
+                    port,
+                    qp: Some(qp),
+                    mtu,
+                    initiator_depth: params.initiator_depth().min(record.config.initiator_depth()),
+                    responder_resources: params
+                        .responder_resources()
+                        .min(record.config.responder_resources()),
+                    reject_reason: None,
+                    private_data: heapless::Vec::new(),
+                },
+                holder: Holder::Program,
+                is_active: true,
+                path,
+                ids: Ids { sender, receiver: CommId::UNKNOWN },
+                transaction,
+                peer_guid: Guid::new(0),
+                ours: Side { qpn: record.qpn, first_psn },
+                theirs: Side::UNKNOWN,
+                terms: Terms {
+                    ack_timeout: params.ack_timeout(),
+                    retry_count: params.retry_count(),
+                    rnr_retry: 0,
+                    rnr_delay: params.rnr_delay(),
+                    cm_timeout: params.cm_timeout(),
+                    cm_retries: params.cm_retries(),
+                },
+                outgoing: Mad::new_zeroed(),
+                unsent: false,
+                retries_left: params.cm_retries(),
+            };
+            connection.outgoing = Mad::new(transaction, &request(&connection, guid, params));
+            Ok(connection)
+        })?;
+        self.send_again(endpoint);
+        Ok(endpoint)
+    }
+
+    pub(super) fn on_rep<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        rep: &Rep,
+    ) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        let (true, EndpointState::Connecting, Some(qp)) =
+            (connection.is_active, connection.info.state, connection.info.qp)
+        else {
+            // Our answer was lost.
+            count(&mut self.counters.duplicates);
+            if connection.outgoing.holds::<Rtu>() || connection.outgoing.holds::<Rej>() {
+                self.send_again(endpoint);
+            }
+            return;
+        };
+        connection.ids.receiver = rep.ids.sender;
+        connection.peer_guid = rep.guid;
+        connection.theirs = Side { qpn: rep.qpn.qpn(), first_psn: rep.psn.psn() };
+        connection.terms.rnr_retry = rep.rnr_retry >> 5;
+        let info = &mut connection.info;
+        info.initiator_depth = info.initiator_depth.min(rep.responder_resources);
+        info.responder_resources = info.responder_resources.min(rep.initiator_depth);
+        info.set_private_data(&rep.private_data);
+        match context.start_qp(qp, connection) {
+            Ok(()) => {
+                let rtu = Mad::new(connection.transaction, &Rtu::between(connection.ids));
+                self.send(endpoint, EndpointState::Connected, rtu);
+            }
+            Err(error) => {
+                context.stop_qp(connection);
+                self.refuse(endpoint, error, RejectReason::NO_RESOURCES, &[]);
+            }
+        }
+    }
+
+    /// Asks again with the next smaller MTU, if the request is still open and there is one.
+    pub(super) fn lower_mtu(&mut self, endpoint: Endpoint, random: u32) -> Option<()> {
+        // A new id keeps a duplicate of the last rejection from lowering the MTU again.
+        let sender = Self::new_id(random, self.slot_mask(), endpoint);
+        let connection = self.endpoints.get_mut(endpoint).ok()?;
+        let Message::Req(&(mut req)) = connection.outgoing.message()? else { return None };
+        connection.info.mtu = Mtu::from_code(connection.info.mtu.code().wrapping_sub(1))?;
+        connection.ids.sender = sender;
+        req.ids = connection.ids;
+        req.set_mtu(connection.info.mtu);
+        let mad = Mad::new(connection.transaction, &req);
+        self.send(endpoint, EndpointState::Connecting, mad);
+        Some(())
+    }
+}
+
+/// The port and GID to reach `peer` from: `local` if that is given, and otherwise the first of the
+/// same family, with active ports first.
+fn route<P: Provider + ?Sized>(
+    provider: &P,
+    local: Option<IpAddr>,
+    peer: IpAddr,
+) -> Result<(Port, Gid)> {
+    let local = local.filter(|ip| !ip.is_unspecified());
+    let suitable = ports::addresses(provider).filter(|(_, gid)| {
+        gid.ip().is_ipv4() == peer.is_ipv4() && local.is_none_or(|ip| ip == gid.ip())
+    });
+    let (port, gid) = suitable.min_by_key(|&(port, _)| !ports::is_active(provider, port)).ok_or(
+        Error::new(Status::InvalidAddress, "the device has no address to reach the peer from"),
+    )?;
+    ensure(ports::is_active(provider, port), Status::HostUnreachable, "the port is down")?;
+    Ok((port, gid))
+}
+
+fn request(connection: &Connection, guid: Guid, params: &ConnectParams<'_>) -> Req {
+    let Connection { info, ours, terms, .. } = connection;
+    let (grh, cm_timeout) = (connection.path.grh(), terms.cm_timeout.get() << 3);
+    let mut req = Req {
+        service: Req::service_for(info.peer.port()),
+        guid,
+        qpn_responder_resources: Packed::new(ours.qpn.get(), info.responder_resources),
+        initiator_depth: Packed::new(0, info.initiator_depth),
+        transport: Packed::new(0, cm_timeout),
+        psn_retries: Packed::new(ours.first_psn.get(), cm_timeout | terms.retry_count),
+        pkey: Pkey::DEFAULT.get().into(),
+        mtu_rnr: params.rnr_retry(),
+        cm_retries: terms.cm_retries << 4,
+        path: Path {
+            lids: [PERMISSIVE_LID.into(); 2],
+            sender: grh.source(),
+            receiver: grh.destination(),
+            flow_rate: (grh.flow_label() << 12).into(),
+            traffic_class: grh.traffic_class(),
+            hop_limit: grh.hop_limit(),
+            service_level: 0,
+            ack_timeout: terms.ack_timeout.get() << 3,
+        },
+        addresses: IpHeader::new(info.local, info.peer.ip()),
+        ..Req::between(connection.ids)
+    };
+    req.set_mtu(info.mtu);
+    fill(&mut req.private_data, params.private_data());
+    req
+}

@@ -1,0 +1,177 @@
+//! The ways in which a connection ends.
+
+use zerocopy::network_endian::U64;
+
+use super::connection::Holder;
+use super::manager::{count, is_from_peer};
+use super::message::{Body, Drep, Dreq, Mad, Packed, Rej};
+use super::{Context, EndpointState, Manager, RejectReason};
+use crate::{Endpoint, Error, Instant, MadAddress, Provider, Result, Status};
+
+impl Manager {
+    pub(crate) fn disconnect<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+    ) -> Result<()> {
+        self.info(endpoint)?;
+        self.end(context, endpoint);
+        Ok(())
+    }
+
+    /// Ends an endpoint from this side, with the message that its state calls for.
+    pub(super) fn end<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+    ) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        context.stop_qp(connection);
+        let cancelled = Error::new(Status::Cancelled, "this side gave up on the connection");
+        match connection.info.state {
+            EndpointState::Requested => {
+                self.refuse(endpoint, cancelled, RejectReason::CONSUMER, &[])
+            }
+            EndpointState::Connecting if connection.is_active => {
+                self.refuse(endpoint, cancelled, RejectReason::TIMEOUT, &[]);
+            }
+            // Once we have accepted, the peer may be connected even though we have not heard so.
+            EndpointState::Connecting | EndpointState::Connected => {
+                let receiver_qpn = Packed::new(connection.theirs.qpn.get(), 0);
+                let dreq = Dreq { receiver_qpn, ..Dreq::between(connection.ids) };
+                self.send(
+                    endpoint,
+                    EndpointState::Disconnecting,
+                    Mad::new(context.new_transaction(), &dreq),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes an endpoint that has been ended from the program. Its timer removes it.
+    pub(crate) fn release(&mut self, endpoint: Endpoint) -> Result<()> {
+        self.info(endpoint)?;
+        self.hand_to(endpoint, Holder::Nobody);
+        if self.timers.get(endpoint.index()).is_none() {
+            self.remove(endpoint);
+        }
+        Ok(())
+    }
+
+    /// Ends every listener and endpoint, and sends each peer its last message once.
+    pub(crate) fn close<P: Provider + ?Sized>(&mut self, context: &mut Context<'_, P>) {
+        for index in 0..self.listeners.capacity() {
+            if let Some(listener) = self.listeners.handle_at(index) {
+                self.reject_backlog(listener);
+                if let Ok(record) = self.listeners.get_mut(listener) {
+                    record.backlog = 0;
+                }
+            }
+        }
+        for index in 0..self.endpoints.capacity() {
+            let Some(endpoint) = self.endpoints.handle_at(index) else { continue };
+            self.end(context, endpoint);
+            if let Ok(connection) = self.endpoints.get(endpoint)
+                && connection.unsent
+            {
+                let _ = context
+                    .provider
+                    .send_mad(&MadAddress::new(connection.path), connection.outgoing.bytes());
+            }
+        }
+    }
+
+    /// Ends an endpoint with nothing to send, and starts its time-wait.
+    pub(super) fn finish<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        state: EndpointState,
+        now: Instant,
+    ) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        context.stop_qp(connection);
+        (connection.info.state, connection.unsent) = (state, false);
+        let in_backlog = matches!(connection.holder, Holder::Backlog(..));
+        self.wait(endpoint, now);
+        if in_backlog {
+            self.hand_to(endpoint, Holder::Nobody);
+        }
+    }
+
+    pub(super) fn on_rej<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        from: &MadAddress,
+        rej: &Rej,
+        now: Instant,
+    ) {
+        let reason = RejectReason::new(rej.reason.get());
+        // A peer that gives up before our first answer does not know our id.
+        let by_their_names = || {
+            let mut theirs =
+                self.endpoints.iter().filter(|(_, connection)| is_from_peer(connection, from));
+            Some(theirs.find(|(_, connection)| connection.is_known_as(rej.ids.sender, rej.guid))?.0)
+        };
+        let found = self
+            .find(rej.ids, from)
+            .or_else(|| by_their_names().filter(|_| reason == RejectReason::TIMEOUT));
+        let Some(endpoint) = found else { return count(&mut self.counters.unmatched) };
+        if reason == RejectReason::INVALID_MTU
+            && self.endpoints.get(endpoint).is_ok_and(|connection| connection.awaits_answer())
+            && self.lower_mtu(endpoint, context.provider.random()).is_some()
+        {
+            return;
+        }
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        let refused =
+            |subject| EndpointState::Failed(Error::new(Status::ConnectionRefused, subject));
+        let state = match (connection.info.state, reason) {
+            (EndpointState::Disconnected | EndpointState::Failed(_), _) => {
+                return count(&mut self.counters.duplicates);
+            }
+            (EndpointState::Connected | EndpointState::Disconnecting, _) => {
+                EndpointState::Disconnected
+            }
+            _ if !connection.is_active => {
+                EndpointState::Failed(Error::new(Status::ConnectionAborted, "the peer gave up"))
+            }
+            (_, RejectReason::NO_LISTENER) => refused("nothing listens on that port"),
+            _ => refused("the peer rejected the request"),
+        };
+        connection.info.reject_reason = Some(reason);
+        connection.info.set_private_data(&rej.private_data);
+        self.finish(context, endpoint, state, now);
+    }
+
+    pub(super) fn on_dreq<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        from: &MadAddress,
+        transaction: U64,
+        dreq: &Dreq,
+    ) {
+        let drep = Drep::between(dreq.ids.reversed());
+        let found = self
+            .find(dreq.ids, from)
+            .and_then(|endpoint| Some((endpoint, self.endpoints.get_mut(endpoint).ok()?)));
+        match found.filter(|(_, connection)| connection.ours.qpn == dreq.receiver_qpn.qpn()) {
+            Some((endpoint, connection))
+                if !connection.info.state.has_ended()
+                    && connection.info.state != EndpointState::Requested =>
+            {
+                context.stop_qp(connection);
+                return self.send(
+                    endpoint,
+                    EndpointState::Disconnected,
+                    Mad::new(transaction, &drep),
+                );
+            }
+            Some(_) => count(&mut self.counters.duplicates),
+            None => count(&mut self.counters.unmatched),
+        }
+        // Our answer was lost, or we have forgotten the connection. Either way the peer may stop asking.
+        context.answer(from, transaction, &drep);
+    }
+}

@@ -1,0 +1,163 @@
+//! What a program can learn about a connection.
+
+use core::net::SocketAddr;
+
+use crate::{Error, Mtu, Port, Qp};
+
+/// Where an endpoint is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum EndpointState {
+    /// A peer's request, waiting to be accepted or rejected.
+    Requested,
+    /// Waiting for the peer's answer to a connect or an accept.
+    Connecting,
+    /// Both QPs are ready to send.
+    Connected,
+    /// Waiting for the peer's answer to a disconnect.
+    Disconnecting,
+    /// One side has ended the connection.
+    Disconnected,
+    /// No connection was made: `ConnectionRefused`, `HostUnreachable`, `Timeout`,
+    /// `ConnectionAborted` if the peer gave up, or `Cancelled` if this side did.
+    Failed(Error),
+}
+
+impl EndpointState {
+    /// Whether nothing more will happen.
+    pub const fn has_ended(self) -> bool {
+        matches!(self, Self::Disconnected | Self::Failed(_))
+    }
+}
+
+/// Why a peer rejected a connection: one of the CM protocol's reason codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct RejectReason(u16);
+
+impl RejectReason {
+    /// It has no room for the connection.
+    pub const NO_RESOURCES: Self = Self(3);
+    /// It gave up waiting.
+    pub const TIMEOUT: Self = Self(4);
+    /// Nothing listens on that port.
+    pub const NO_LISTENER: Self = Self(8);
+    /// It does not connect that type of QP.
+    pub const INVALID_TRANSPORT: Self = Self(9);
+    /// It still had a connection to the same QP.
+    pub const STALE_CONNECTION: Self = Self(10);
+    /// The path's GIDs are wrong.
+    pub const INVALID_GID: Self = Self(12);
+    /// Its port cannot carry the MTU.
+    pub const INVALID_MTU: Self = Self(26);
+    /// The program there said no.
+    pub const CONSUMER: Self = Self(28);
+
+    /// From its code.
+    pub const fn new(code: u16) -> Self {
+        Self(code)
+    }
+
+    /// The code.
+    pub const fn get(self) -> u16 {
+        self.0
+    }
+}
+
+/// An endpoint's state, addresses and terms.
+#[derive(Clone, Debug)]
+pub struct EndpointInfo {
+    pub(super) state: EndpointState,
+    pub(super) local: SocketAddr,
+    pub(super) peer: SocketAddr,
+    pub(super) port: Port,
+    pub(super) qp: Option<Qp>,
+    pub(super) mtu: Mtu,
+    pub(super) initiator_depth: u8,
+    pub(super) responder_resources: u8,
+    pub(super) reject_reason: Option<RejectReason>,
+    pub(super) private_data: heapless::Vec<u8, 196, u8>,
+}
+
+impl EndpointInfo {
+    /// Where it is in its life.
+    pub const fn state(&self) -> EndpointState {
+        self.state
+    }
+
+    /// This side's address.
+    pub const fn local(&self) -> SocketAddr {
+        self.local
+    }
+
+    /// The peer's address.
+    pub const fn peer(&self) -> SocketAddr {
+        self.peer
+    }
+
+    /// The device's port that the connection uses.
+    pub const fn port(&self) -> Port {
+        self.port
+    }
+
+    /// The QP that it is connecting or connected with.
+    pub const fn qp(&self) -> Option<Qp> {
+        self.qp
+    }
+
+    /// The path's MTU.
+    pub const fn mtu(&self) -> Mtu {
+        self.mtu
+    }
+
+    /// The most reads and atomics that this side may have outstanding. In a request, the most that
+    /// the peer offers to answer.
+    pub const fn initiator_depth(&self) -> u8 {
+        self.initiator_depth
+    }
+
+    /// The most reads and atomics that the peer may have outstanding. In a request, the most that
+    /// it asks for.
+    pub const fn responder_resources(&self) -> u8 {
+        self.responder_resources
+    }
+
+    /// Why the peer rejected the connection, if it did.
+    pub const fn reject_reason(&self) -> Option<RejectReason> {
+        self.reject_reason
+    }
+
+    /// The private data of the peer's request (56 bytes), acceptance (196) or rejection (148),
+    /// whichever came last. The protocol carries no length, so this is the whole field, padded with
+    /// zeros.
+    pub fn private_data(&self) -> &[u8] {
+        &self.private_data
+    }
+
+    pub(super) fn set_private_data(&mut self, bytes: &[u8]) {
+        self.private_data = heapless::Vec::from_slice(bytes).unwrap_or_default();
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for EndpointInfo {
+    fn format(&self, out: defmt::Formatter<'_>) {
+        defmt::write!(out, "{} to {}: {}", self.local, self.peer, self.state);
+    }
+}
+
+/// The management datagrams that the connection manager dropped, by reason.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct CmCounters {
+    /// Of another class, version, method or attribute, or with an impossible field.
+    pub unsupported: u32,
+    /// For no connection of ours, or from another address than its peer's.
+    pub unmatched: u32,
+    /// Repeats of messages that had already been acted on.
+    pub duplicates: u32,
+    /// Requests that found the backlog or the endpoint table full.
+    pub backlog_full: u32,
+}

@@ -1,0 +1,265 @@
+//! The connection manager's tables, and the steps that every part of the protocol takes.
+
+use core::net::SocketAddr;
+
+use zerocopy::network_endian::{U32, U64};
+
+use super::connection::{Connection, Holder, rejection};
+use super::message::{Body, CommId, Ids, Mad, Subject};
+use super::{CmCounters, EndpointInfo, EndpointState, RejectReason};
+use crate::error::ensure;
+use crate::handle::{DeviceId, Handle};
+use crate::queues::Queues;
+use crate::storage::{Table, Timers};
+use crate::{
+    Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant, Listener,
+    MadAddress, Port, Provider, Qp, QpAttr, QpState, Result, Status,
+};
+
+/// Ids hold the endpoint's slot in their low bits, and need some random ones above.
+const MAX_ENDPOINTS: u32 = 1 << 20;
+const EPHEMERAL_PORTS: core::ops::Range<u16> = 32768..61000;
+
+pub(crate) struct Manager {
+    pub(super) listeners: Table<Listener, ListenerRecord>,
+    pub(super) endpoints: Table<Endpoint, Connection>,
+    /// For each endpoint: when to send, to send again, or to end its time-wait.
+    pub(super) timers: Timers,
+    pub(super) guid: Guid,
+    pub(super) ack_delay: u8,
+    pub(super) arrivals: u64,
+    is_supported: bool,
+    pub(crate) counters: CmCounters,
+}
+
+pub(super) struct ListenerRecord {
+    pub(super) address: SocketAddr,
+    pub(super) backlog: u32,
+    pub(super) waiting: u32,
+}
+
+/// The rest of the device, as the connection manager uses it.
+pub(crate) struct Context<'a, P: ?Sized> {
+    pub(crate) id: DeviceId,
+    pub(crate) queues: &'a mut Queues,
+    pub(crate) provider: &'a mut P,
+}
+
+impl<P: Provider + ?Sized> Context<'_, P> {
+    /// Checks that `qp` is free to be connected on `port`, and says whether it is still in `Reset`.
+    pub(super) fn check_qp(&self, qp: Qp, port: Port) -> Result<bool> {
+        ensure(
+            !self.queues.qps.get(qp)?.is_bound,
+            Status::ConnectionActive,
+            "another endpoint uses the QP",
+        )?;
+        let attr = self.queues.query(self.provider, qp)?;
+        let is_reset = attr.state() == QpState::Reset;
+        ensure(
+            is_reset || attr.state() == QpState::Init,
+            Status::InvalidState,
+            "the QP must be in Reset or Init",
+        )?;
+        ensure(
+            is_reset || attr.port() == port,
+            Status::InvalidParameterMix,
+            "the QP is on another port",
+        )?;
+        Ok(is_reset)
+    }
+
+    /// Brings `qp` to `Init` on `port`.
+    pub(super) fn prepare_qp(&mut self, qp: Qp, port: Port) -> Result<()> {
+        if self.check_qp(qp, port)? {
+            self.queues.modify(self.provider, qp, &QpAttr::init(port))?;
+        }
+        Ok(())
+    }
+
+    /// Takes `qp` from `Init` to `Rts`.
+    pub(super) fn start_qp(&mut self, qp: Qp, connection: &Connection) -> Result<()> {
+        connection
+            .qp_changes()
+            .iter()
+            .try_for_each(|change| self.queues.modify(self.provider, qp, change))
+    }
+
+    /// Stops a connection's QP, and leaves it to the program.
+    pub(super) fn stop_qp(&mut self, connection: &mut Connection) {
+        let Some(qp) = connection.info.qp.take() else { return };
+        // If it will not stop, its completions say so.
+        let _ = self.queues.stop(self.provider, qp);
+        if let Ok(record) = self.queues.qps.get_mut(qp) {
+            record.is_bound = false;
+        }
+    }
+
+    /// Answers a message for which we keep nothing. If this is lost, the peer asks again.
+    pub(super) fn answer(&mut self, to: &MadAddress, transaction: U64, body: &impl Body) {
+        let _ = self.provider.send_mad(to, Mad::new(transaction, body).bytes());
+    }
+
+    pub(super) fn new_transaction(&mut self) -> U64 {
+        (u64::from(self.provider.random()) << 32 | u64::from(self.provider.random())).into()
+    }
+}
+
+impl Manager {
+    pub(crate) const fn bytes(capacity: &Capacity) -> usize {
+        Table::<Listener, ListenerRecord>::bytes(capacity.listeners())
+            .saturating_add(Table::<Endpoint, Connection>::bytes(capacity.endpoints()))
+            .saturating_add(Timers::bytes(capacity.endpoints()))
+    }
+
+    pub(crate) fn new(arena: Arena, capacity: &Capacity, device: &DeviceAttr) -> Result<Self> {
+        ensure(capacity.endpoints() <= MAX_ENDPOINTS, Status::InvalidParameter, "endpoints")?;
+        Ok(Self {
+            listeners: Table::new(arena, capacity.listeners())?,
+            endpoints: Table::new(arena, capacity.endpoints())?,
+            timers: Timers::new(arena, capacity.endpoints())?,
+            guid: device.node_guid(),
+            ack_delay: device.ack_delay().min(31),
+            arrivals: 0,
+            is_supported: device.capabilities().contains(Capabilities::CONNECTIONS),
+            counters: CmCounters::default(),
+        })
+    }
+
+    pub(super) fn ensure_supported(&self) -> Result<()> {
+        ensure(self.is_supported, Status::NotSupported, "connections")
+    }
+
+    pub(crate) fn info(&self, endpoint: Endpoint) -> Result<&EndpointInfo> {
+        let connection = self.endpoints.get(endpoint)?;
+        ensure(connection.holder == Holder::Program, Status::InvalidHandle, Endpoint::NAME)?;
+        Ok(&connection.info)
+    }
+
+    /// The bits of an id that hold the slot.
+    pub(super) fn slot_mask(&self) -> u32 {
+        u32::try_from(self.endpoints.capacity().next_power_of_two())
+            .map_or(0, |bit| bit.wrapping_sub(1))
+    }
+
+    /// An id for `endpoint` that is never zero.
+    pub(super) fn new_id(random: u32, slot_mask: u32, endpoint: Endpoint) -> CommId {
+        CommId(U32::new((random | 1 << 31) & !slot_mask | endpoint.key().index))
+    }
+
+    /// The endpoint that a message with these ids is for, if it came from that endpoint's peer.
+    pub(super) fn find(&self, ids: Ids, from: &MadAddress) -> Option<Endpoint> {
+        let endpoint =
+            self.endpoints.handle_at((ids.receiver.0.get() & self.slot_mask()) as usize)?;
+        let connection = self.endpoints.get(endpoint).ok()?;
+        let peer_id = connection.ids.receiver;
+        let matches = connection.ids.sender == ids.receiver
+            && (peer_id == ids.sender || peer_id == CommId::UNKNOWN);
+        (matches && is_from_peer(connection, from)).then_some(endpoint)
+    }
+
+    /// Frees a slot if there is none, by cutting short an endpoint that nobody holds.
+    pub(super) fn make_room(&mut self) {
+        if self.endpoints.is_full() {
+            let spare =
+                self.endpoints.iter().filter(|(_, connection)| connection.holder == Holder::Nobody);
+            let least_needed = spare.min_by_key(|(endpoint, connection)| {
+                (connection.unsent, connection.awaits_answer(), self.timers.get(endpoint.index()))
+            });
+            if let Some((endpoint, _)) = least_needed {
+                self.remove(endpoint);
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, endpoint: Endpoint) {
+        if self.endpoints.remove(endpoint).is_ok() {
+            self.timers.set(endpoint.index(), None);
+        }
+    }
+
+    /// Moves an endpoint to `state`, with a new message for the peer.
+    pub(super) fn send(&mut self, endpoint: Endpoint, state: EndpointState, mad: Mad) {
+        if let Ok(connection) = self.endpoints.get_mut(endpoint) {
+            connection.info.state = state;
+            connection.outgoing = mad;
+            connection.retries_left = connection.terms.cm_retries;
+            self.send_again(endpoint);
+        }
+    }
+
+    pub(super) fn send_again(&mut self, endpoint: Endpoint) {
+        if let Ok(connection) = self.endpoints.get_mut(endpoint) {
+            connection.unsent = true;
+            self.timers.set(endpoint.index(), Some(Instant::ZERO));
+        }
+    }
+
+    /// Starts the wait that follows a message: for its answer, or for as long as the peer could
+    /// still repeat one of its own.
+    pub(super) fn wait(&mut self, endpoint: Endpoint, from: Instant) {
+        let Ok(connection) = self.endpoints.get(endpoint) else { return };
+        let terms = &connection.terms;
+        let deadline = match connection.info.state {
+            _ if connection.unsent => return,
+            _ if connection.awaits_answer() => terms.cm_timeout.deadline(from),
+            state if state.has_ended() => {
+                (0..=terms.cm_retries).try_fold(from, |at, _| terms.cm_timeout.deadline(at))
+            }
+            _ => None,
+        };
+        self.timers.set(endpoint.index(), deadline);
+    }
+
+    /// Fails an endpoint with `error`, and tells the peer with a rejection.
+    pub(super) fn refuse(
+        &mut self,
+        endpoint: Endpoint,
+        error: Error,
+        reason: RejectReason,
+        private_data: &[u8],
+    ) {
+        let Ok(connection) = self.endpoints.get(endpoint) else { return };
+        let subject = match connection.info.state {
+            EndpointState::Requested => Subject::Req,
+            _ if connection.is_active && connection.ids.receiver != CommId::UNKNOWN => Subject::Rep,
+            _ => Subject::Other,
+        };
+        let rej = rejection(connection.ids, subject, reason, self.guid, private_data);
+        self.send(endpoint, EndpointState::Failed(error), Mad::new(connection.transaction, &rej));
+    }
+
+    /// `address`, with a free port in place of 0.
+    pub(super) fn bind(&self, mut address: SocketAddr, random: u32) -> Result<SocketAddr> {
+        let listening = || self.listeners.iter().map(|(_, listener)| listener.address);
+        let connecting = || {
+            let live =
+                self.endpoints.iter().filter(|(_, c)| c.is_active && !c.info.state.has_ended());
+            live.map(|(_, connection)| connection.info.local)
+        };
+        let ip = address.ip();
+        let is_free = |&port: &u16| {
+            !listening().chain(connecting()).any(|taken| {
+                let overlaps =
+                    taken.ip() == ip || taken.ip().is_unspecified() || ip.is_unspecified();
+                taken.port() == port && taken.is_ipv4() == ip.is_ipv4() && overlaps
+            })
+        };
+        let port = match address.port() {
+            0 => {
+                let skip = (random as usize).checked_rem(EPHEMERAL_PORTS.len()).unwrap_or(0);
+                EPHEMERAL_PORTS.skip(skip).chain(EPHEMERAL_PORTS.take(skip)).find(is_free)
+            }
+            port => Some(port).filter(is_free),
+        };
+        address.set_port(port.ok_or(Error::new(Status::AddressInUse, "port"))?);
+        Ok(address)
+    }
+}
+
+pub(super) fn is_from_peer(connection: &Connection, from: &MadAddress) -> bool {
+    connection.path.grh().destination() == from.path().grh().destination()
+}
+
+pub(super) const fn count(counter: &mut u32) {
+    *counter = counter.saturating_add(1);
+}

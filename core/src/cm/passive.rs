@@ -1,0 +1,316 @@
+//! The side that listens.
+
+use core::net::SocketAddr;
+
+use zerocopy::FromZeros;
+use zerocopy::network_endian::U64;
+
+use super::connection::{Connection, Holder, Side, Terms, rejection};
+use super::manager::{ListenerRecord, count, is_from_peer};
+use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, Subject, fill};
+use super::{ConnectParams, Context, EndpointInfo, EndpointState, Manager, RejectReason};
+use crate::error::ensure;
+use crate::{
+    AckTimeout, Endpoint, Error, Listener, MadAddress, Mtu, Provider, Psn, Qp, Result, RnrDelay,
+    Status, ports,
+};
+
+/// The longest that a peer can make us wait for each of its answers: 17 s.
+pub(super) const MAX_CM_TIMEOUT: u8 = 22;
+/// The extra time that we ask for while the program has not answered a request: 4.3 s.
+const SERVICE_TIMEOUT: u8 = 20;
+
+impl Manager {
+    pub(crate) fn listen<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        address: SocketAddr,
+        backlog: u32,
+    ) -> Result<Listener> {
+        self.ensure_supported()?;
+        ensure(backlog > 0, Status::InvalidParameter, "backlog")?;
+        let ip = address.ip();
+        let is_ours = ip.is_unspecified()
+            || ports::addresses(context.provider).any(|(_, gid)| gid.ip() == ip);
+        ensure(is_ours, Status::InvalidAddress, "the device does not have that address")?;
+        let address = self.bind(address, context.provider.random())?;
+        self.listeners.insert(context.id, |_| Ok(ListenerRecord { address, backlog, waiting: 0 }))
+    }
+
+    pub(crate) fn listener_address(&self, listener: Listener) -> Result<SocketAddr> {
+        self.listeners.get(listener).map(|record| record.address)
+    }
+
+    pub(crate) fn next_request(&mut self, listener: Listener) -> Result<Option<Endpoint>> {
+        if self.listeners.get(listener)?.waiting == 0 {
+            return Ok(None);
+        }
+        let waiting =
+            self.endpoints.iter().filter_map(|(endpoint, connection)| match connection.holder {
+                Holder::Backlog(owner, arrival) if owner == listener => Some((arrival, endpoint)),
+                _ => None,
+            });
+        let oldest = waiting.min().map(|(_, endpoint)| endpoint);
+        Ok(oldest.inspect(|&endpoint| self.hand_to(endpoint, Holder::Program)))
+    }
+
+    /// Gives an endpoint another holder, which takes it out of any backlog.
+    pub(super) fn hand_to(&mut self, endpoint: Endpoint, holder: Holder) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        if let Holder::Backlog(listener, _) = core::mem::replace(&mut connection.holder, holder)
+            && let Ok(record) = self.listeners.get_mut(listener)
+        {
+            record.waiting = record.waiting.saturating_sub(1);
+        }
+    }
+
+    pub(crate) fn destroy_listener(&mut self, listener: Listener) -> Result<()> {
+        self.reject_backlog(listener);
+        self.listeners.remove(listener).map(drop)
+    }
+
+    pub(super) fn reject_backlog(&mut self, listener: Listener) {
+        while let Ok(Some(endpoint)) = self.next_request(listener) {
+            let error = Error::new(Status::Cancelled, "the listener was destroyed");
+            self.refuse(endpoint, error, RejectReason::NO_LISTENER, &[]);
+            self.hand_to(endpoint, Holder::Nobody);
+        }
+    }
+
+    pub(crate) fn accept<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        qp: Qp,
+        params: &ConnectParams<'_>,
+    ) -> Result<()> {
+        let mut rep = Rep::new_zeroed();
+        params.check(rep.private_data.len())?;
+        self.ensure_requested(endpoint)?;
+        let connection = self.endpoints.get_mut(endpoint)?;
+        context.prepare_qp(qp, connection.info.port)?;
+        let record = context.queues.qps.get_mut(qp)?;
+        record.is_bound = true;
+        let (info, config) = (&mut connection.info, &record.config);
+        info.qp = Some(qp);
+        info.initiator_depth =
+            info.initiator_depth.min(params.initiator_depth()).min(config.initiator_depth());
+        info.responder_resources = info
+            .responder_resources
+            .min(params.responder_resources())
+            .min(config.responder_resources());
+        connection.ours = Side { qpn: record.qpn, first_psn: Psn::new(context.provider.random()) };
+        connection.terms.rnr_delay = params.rnr_delay();
+        if let Err(error) = context.start_qp(qp, connection) {
+            context.stop_qp(connection);
+            self.refuse(endpoint, error, RejectReason::NO_RESOURCES, &[]);
+            return Err(error);
+        }
+        rep.ids = connection.ids;
+        rep.qpn = Packed::new(connection.ours.qpn.get(), 0);
+        rep.psn = Packed::new(connection.ours.first_psn.get(), 0);
+        rep.responder_resources = connection.info.responder_resources;
+        rep.initiator_depth = connection.info.initiator_depth;
+        rep.ack_delay = self.ack_delay << 3;
+        rep.rnr_retry = params.rnr_retry() << 5;
+        rep.guid = self.guid;
+        fill(&mut rep.private_data, params.private_data());
+        let mad = Mad::new(connection.transaction, &rep);
+        self.send(endpoint, EndpointState::Connecting, mad);
+        Ok(())
+    }
+
+    pub(crate) fn reject(&mut self, endpoint: Endpoint, private_data: &[u8]) -> Result<()> {
+        let fits = private_data.len() <= Rej::new_zeroed().private_data.len();
+        ensure(fits, Status::BufferOverflow, "private_data")?;
+        self.ensure_requested(endpoint)?;
+        let error = Error::new(Status::Cancelled, "the request was rejected");
+        self.refuse(endpoint, error, RejectReason::CONSUMER, private_data);
+        Ok(())
+    }
+
+    fn ensure_requested(&self, endpoint: Endpoint) -> Result<()> {
+        match self.info(endpoint)?.state {
+            EndpointState::Requested => Ok(()),
+            EndpointState::Failed(error) => Err(error),
+            _ => Err(Error::new(Status::InvalidState, "the endpoint is not a waiting request")),
+        }
+    }
+
+    pub(super) fn on_req<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        from: &MadAddress,
+        transaction: U64,
+        req: &Req,
+    ) {
+        if req.ids.sender == CommId::UNKNOWN {
+            return count(&mut self.counters.unsupported);
+        }
+        let of_peer =
+            || self.endpoints.iter().filter(|(_, connection)| is_from_peer(connection, from));
+        let repeated = of_peer().find(|(_, c)| c.is_known_as(req.ids.sender, req.guid));
+        if let Some((endpoint, _)) = repeated {
+            return self.on_repeated_req(context, endpoint, from);
+        }
+        // A peer that asks for a connection of a QP which we think is connected has forgotten that.
+        let qpn = req.qpn_responder_resources.qpn();
+        let stale = of_peer()
+            .find(|(_, c)| c.info.qp.is_some() && c.peer_guid == req.guid && c.theirs.qpn == qpn);
+        let admitted = match stale {
+            Some((endpoint, _)) => {
+                self.end(context, endpoint);
+                Err(RejectReason::STALE_CONNECTION)
+            }
+            None => self.admit(context, from, transaction, req),
+        };
+        if let Err(reason) = admitted {
+            let ids = Ids { sender: CommId::UNKNOWN, receiver: req.ids.sender };
+            context.answer(
+                from,
+                transaction,
+                &rejection(ids, Subject::Req, reason, self.guid, &[]),
+            );
+        }
+    }
+
+    fn on_repeated_req<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        from: &MadAddress,
+    ) {
+        count(&mut self.counters.duplicates);
+        let Ok(connection) = self.endpoints.get(endpoint) else { return };
+        let state = connection.info.state;
+        if state == EndpointState::Requested {
+            let mra = Mra {
+                subject: Subject::Req as u8,
+                service_timeout: SERVICE_TIMEOUT << 3,
+                ..Mra::between(connection.ids)
+            };
+            context.answer(from, connection.transaction, &mra);
+        } else if state == EndpointState::Connecting || connection.outgoing.holds::<Rej>() {
+            // Sent apart from the timer, so that a stream of repeats cannot hold off the timeout.
+            let _ = context.provider.send_mad(from, connection.outgoing.bytes());
+        }
+    }
+
+    pub(super) fn on_rtu(&mut self, endpoint: Endpoint) {
+        match self.endpoints.get_mut(endpoint) {
+            Ok(connection)
+                if !connection.is_active && connection.info.state == EndpointState::Connecting =>
+            {
+                (connection.info.state, connection.unsent) = (EndpointState::Connected, false);
+                self.timers.set(endpoint.index(), None);
+            }
+            _ => count(&mut self.counters.duplicates),
+        }
+    }
+
+    /// Puts a new request in its listener's backlog, or drops it if there is no room.
+    fn admit<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        from: &MadAddress,
+        transaction: U64,
+        req: &Req,
+    ) -> Result<(), RejectReason> {
+        let (peer, local) = req.socket_addresses().ok_or(RejectReason::NO_LISTENER)?;
+        let takes = |address: SocketAddr| {
+            let any = address.ip().is_unspecified() && address.is_ipv4() == local.is_ipv4();
+            address.port() == local.port() && (any || address.ip() == local.ip())
+        };
+        let (listener, record) = self
+            .listeners
+            .iter()
+            .find(|(_, record)| takes(record.address))
+            .ok_or(RejectReason::NO_LISTENER)?;
+        let has_room = record.waiting < record.backlog;
+        let mtu = check_path(context.provider, from, req, (peer, local))?;
+        if has_room {
+            self.make_room();
+            self.arrivals = self.arrivals.wrapping_add(1);
+            let (slot_mask, holder) = (self.slot_mask(), Holder::Backlog(listener, self.arrivals));
+            let inserted = self.endpoints.insert(context.id, |endpoint| {
+                let id = Self::new_id(context.provider.random(), slot_mask, endpoint);
+                Ok(Connection {
+                    holder,
+                    transaction,
+                    ..requested(id, from, req, mtu, (peer, local))
+                })
+            });
+            if let (Ok(_), Ok(record)) = (inserted, self.listeners.get_mut(listener)) {
+                count(&mut record.waiting);
+                return Ok(());
+            }
+        }
+        count(&mut self.counters.backlog_full);
+        Ok(())
+    }
+}
+
+/// Checks that a request names the path that it came by, and gives its MTU.
+fn check_path<P: Provider + ?Sized>(
+    provider: &P,
+    from: &MadAddress,
+    req: &Req,
+    (peer, local): (SocketAddr, SocketAddr),
+) -> Result<Mtu, RejectReason> {
+    let (ours, theirs) = (from.path().grh().source(), from.path().grh().destination());
+    if !req.is_rc() {
+        return Err(RejectReason::INVALID_TRANSPORT);
+    }
+    if (req.path.receiver, req.path.sender) != (ours, theirs)
+        || (local.ip(), peer.ip()) != (ours.ip(), theirs.ip())
+    {
+        return Err(RejectReason::INVALID_GID);
+    }
+    let carried = provider.query_port(from.path().port()).ok().and_then(|attr| attr.active_mtu());
+    req.mtu().filter(|&mtu| Some(mtu) <= carried).ok_or(RejectReason::INVALID_MTU)
+}
+
+fn requested(
+    id: CommId,
+    from: &MadAddress,
+    req: &Req,
+    mtu: Mtu,
+    (peer, local): (SocketAddr, SocketAddr),
+) -> Connection {
+    let grh = from.path().grh().with_traffic_class(req.path.traffic_class);
+    let mut info = EndpointInfo {
+        state: EndpointState::Requested,
+        local,
+        peer,
+        port: from.path().port(),
+        qp: None,
+        mtu,
+        initiator_depth: req.qpn_responder_resources.low,
+        responder_resources: req.initiator_depth.low,
+        reject_reason: None,
+        private_data: heapless::Vec::new(),
+    };
+    info.set_private_data(&req.private_data);
+    Connection {
+        info,
+        holder: Holder::Nobody,
+        is_active: false,
+        path: from.path().with_grh(grh.with_flow_label(req.path.flow_rate.get() >> 12)),
+        ids: Ids { sender: id, receiver: req.ids.sender },
+        transaction: U64::ZERO,
+        peer_guid: req.guid,
+        ours: Side::UNKNOWN,
+        theirs: Side { qpn: req.qpn_responder_resources.qpn(), first_psn: req.psn_retries.psn() },
+        terms: Terms {
+            ack_timeout: AckTimeout::new(req.path.ack_timeout >> 3),
+            retry_count: req.retry_count(),
+            rnr_retry: req.rnr_retry(),
+            rnr_delay: RnrDelay::DEFAULT,
+            cm_timeout: AckTimeout::new(req.cm_timeout().get().clamp(1, MAX_CM_TIMEOUT)),
+            cm_retries: req.cm_retries >> 4,
+        },
+        outgoing: Mad::new_zeroed(),
+        unsent: false,
+        retries_left: 0,
+    }
+}

@@ -1,0 +1,153 @@
+//! The connection manager's part of a poll: messages in, timers, and messages out.
+
+use core::time::Duration;
+
+use super::connection::Holder;
+use super::manager::count;
+use super::message::{Ids, Mad, Message};
+use super::passive::MAX_CM_TIMEOUT;
+use super::{Context, EndpointState, Manager, RejectReason};
+use crate::provider::MAD_LEN;
+use crate::{AckTimeout, Endpoint, Error, Instant, MadAddress, Provider, Status};
+
+/// The most messages taken in, and the most timers run, in one poll.
+const BURST: usize = 16;
+/// How soon a message that the provider could not take is offered again.
+const PROVIDER_RETRY: Duration = Duration::from_millis(1);
+
+impl Manager {
+    /// Gives the next deadline.
+    #[inline]
+    pub(crate) fn poll<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        now: Instant,
+    ) -> Option<Instant> {
+        let mut worked = false;
+        for _ in 0..BURST {
+            let mut bytes = [0; MAD_LEN];
+            let Some(from) = context.provider.recv_mad(&mut bytes) else { break };
+            self.on_mad(context, &from, zerocopy::transmute_ref!(&bytes), now);
+            worked = true;
+        }
+        for _ in 0..BURST {
+            let Some(endpoint) =
+                self.timers.pop_due(now).and_then(|slot| self.endpoints.handle_at(slot))
+            else {
+                break;
+            };
+            self.on_timer(context, endpoint, now);
+            worked = true;
+        }
+        // Whatever was done here may have left work for the provider.
+        if worked { Some(now) } else { self.timers.next() }
+    }
+
+    #[cold]
+    fn on_mad<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        from: &MadAddress,
+        mad: &Mad,
+        now: Instant,
+    ) {
+        let find = |manager: &mut Self, ids: Ids| {
+            let found = manager.find(ids, from);
+            if found.is_none() {
+                count(&mut manager.counters.unmatched);
+            }
+            found.and_then(|endpoint| {
+                Some((endpoint, manager.endpoints.get(endpoint).ok()?.info.state))
+            })
+        };
+        match mad.message() {
+            None => count(&mut self.counters.unsupported),
+            Some(Message::Req(req)) => self.on_req(context, from, mad.transaction, req),
+            Some(Message::Rej(rej)) => self.on_rej(context, from, rej, now),
+            Some(Message::Dreq(dreq)) => self.on_dreq(context, from, mad.transaction, dreq),
+            Some(Message::Rep(rep)) => {
+                if let Some((endpoint, _)) = find(self, rep.ids) {
+                    self.on_rep(context, endpoint, rep);
+                }
+            }
+            Some(Message::Rtu(rtu)) => {
+                if let Some((endpoint, _)) = find(self, rtu.ids) {
+                    self.on_rtu(endpoint);
+                }
+            }
+            Some(Message::Mra(mra)) => {
+                if let Some((endpoint, EndpointState::Connecting)) = find(self, mra.ids) {
+                    let service =
+                        AckTimeout::new((mra.service_timeout >> 3).min(MAX_CM_TIMEOUT + 2));
+                    self.wait(endpoint, service.deadline(now).unwrap_or(now));
+                }
+            }
+            Some(Message::Drep(drep)) => match find(self, drep.ids) {
+                Some((endpoint, EndpointState::Disconnecting)) => {
+                    self.finish(context, endpoint, EndpointState::Disconnected, now);
+                }
+                Some(_) => count(&mut self.counters.duplicates),
+                None => {}
+            },
+        }
+    }
+
+    #[cold]
+    fn on_timer<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        now: Instant,
+    ) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        if !connection.unsent {
+            if !connection.awaits_answer() {
+                if connection.holder == Holder::Nobody {
+                    self.remove(endpoint);
+                }
+                return;
+            }
+            let Some(left) = connection.retries_left.checked_sub(1) else {
+                return self.give_up(context, endpoint, now);
+            };
+            (connection.retries_left, connection.unsent) = (left, true);
+        }
+        let is_first_message =
+            connection.is_active && connection.info.state == EndpointState::Connecting;
+        match context
+            .provider
+            .send_mad(&MadAddress::new(connection.path), connection.outgoing.bytes())
+        {
+            Err(error) if error.status() == Status::Pending => {
+                self.timers.set(endpoint.index(), Some(now.after(PROVIDER_RETRY)));
+            }
+            Err(error) if is_first_message => {
+                self.finish(context, endpoint, EndpointState::Failed(error), now)
+            }
+            // Any other failure is one more way for a datagram to be lost.
+            _ => {
+                connection.unsent = false;
+                self.wait(endpoint, now);
+            }
+        }
+    }
+
+    fn give_up<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        now: Instant,
+    ) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        if connection.info.state == EndpointState::Disconnecting {
+            return self.finish(context, endpoint, EndpointState::Disconnected, now);
+        }
+        context.stop_qp(connection);
+        self.refuse(
+            endpoint,
+            Error::new(Status::Timeout, "the peer did not answer"),
+            RejectReason::TIMEOUT,
+            &[],
+        );
+    }
+}

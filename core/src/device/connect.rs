@@ -1,0 +1,114 @@
+//! Listeners and endpoints.
+
+use core::net::SocketAddr;
+
+use super::Device;
+use crate::{CmCounters, ConnectParams, Endpoint, EndpointInfo, Listener, Provider, Qp, Result};
+
+impl<P: Provider + ?Sized> Device<P> {
+    /// Takes connection requests at `address`: one of the device's, or unspecified for all of its
+    /// family. Port 0 picks a free one.
+    ///
+    /// Up to `backlog` requests wait to be taken. Later ones are dropped, and their senders retry.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidAddress` if the address is not the device's, `AddressInUse` if the port is taken,
+    /// `InvalidParameter` if `backlog` is 0, and `InsufficientResources` if the device has as many
+    /// listeners as it can.
+    pub fn listen(&mut self, address: impl Into<SocketAddr>, backlog: u32) -> Result<Listener> {
+        self.ensure_open()?;
+        let (cm, mut context) = self.cm();
+        cm.listen(&mut context, address.into(), backlog)
+    }
+
+    /// The address that a listener has, with its port filled in.
+    pub fn listener_address(&self, listener: Listener) -> Result<SocketAddr> {
+        self.cm.listener_address(listener)
+    }
+
+    /// Takes a listener's oldest request. Answer it with [`accept`](Self::accept) or
+    /// [`reject`](Self::reject).
+    pub fn next_request(&mut self, listener: Listener) -> Result<Option<Endpoint>> {
+        self.cm.next_request(listener)
+    }
+
+    /// Stops listening, and rejects the requests that were not taken. The others are unaffected.
+    pub fn destroy_listener(&mut self, listener: Listener) -> Result<()> {
+        self.hasten();
+        self.cm.destroy_listener(listener)
+    }
+
+    /// Starts to connect `qp`, which is in `Reset` or `Init`, to a listener at `peer`.
+    ///
+    /// Watch the [endpoint's](Self::endpoint) state: once it is `Connected` the QP is ready to send,
+    /// and if it is `Failed` the QP is in the error state.
+    ///
+    /// # Errors
+    ///
+    /// `BufferOverflow` for more than 56 bytes of private data, `InvalidState` if the QP is in
+    /// another state, `InvalidAddress` if the device has no address that suits, `HostUnreachable`
+    /// if its port is down, and `InsufficientResources` if it has as many endpoints as it can.
+    pub fn connect(
+        &mut self,
+        qp: Qp,
+        peer: impl Into<SocketAddr>,
+        params: &ConnectParams<'_>,
+    ) -> Result<Endpoint> {
+        self.ensure_open()?;
+        self.hasten();
+        let (cm, mut context) = self.cm();
+        cm.connect(&mut context, qp, peer.into(), params)
+    }
+
+    /// Accepts a request with `qp`, which is in `Reset` or `Init` and becomes ready to send. The
+    /// peer may send at once, so post receives first.
+    ///
+    /// # Errors
+    ///
+    /// `BufferOverflow` for more than 196 bytes of private data, `InvalidState` if the endpoint is
+    /// not a waiting request or the QP is in another state, and the endpoint's own error if the
+    /// peer has given up.
+    pub fn accept(&mut self, endpoint: Endpoint, qp: Qp, params: &ConnectParams<'_>) -> Result<()> {
+        self.hasten();
+        let (cm, mut context) = self.cm();
+        cm.accept(&mut context, endpoint, qp, params)
+    }
+
+    /// Rejects a request. The endpoint must still be destroyed.
+    ///
+    /// # Errors
+    ///
+    /// `BufferOverflow` for more than 148 bytes of private data, and otherwise as for
+    /// [`accept`](Self::accept).
+    pub fn reject(&mut self, endpoint: Endpoint, private_data: &[u8]) -> Result<()> {
+        self.hasten();
+        self.cm.reject(endpoint, private_data)
+    }
+
+    /// Ends a connection, or gives up on making or answering one. Its QP moves to the error state
+    /// at once, so wait for the completions that matter first. This does nothing to an endpoint that
+    /// has already ended.
+    pub fn disconnect(&mut self, endpoint: Endpoint) -> Result<()> {
+        self.hasten();
+        let (cm, mut context) = self.cm();
+        cm.disconnect(&mut context, endpoint)
+    }
+
+    /// An endpoint's state, addresses and the peer's private data.
+    pub fn endpoint(&self, endpoint: Endpoint) -> Result<&EndpointInfo> {
+        self.cm.info(endpoint)
+    }
+
+    /// [Disconnects](Self::disconnect) an endpoint and lets go of it. The device goes on telling
+    /// the peer, for as long as it is polled and can spare the slot.
+    pub fn destroy_endpoint(&mut self, endpoint: Endpoint) -> Result<()> {
+        self.disconnect(endpoint)?;
+        self.cm.release(endpoint)
+    }
+
+    /// The connection manager's counts of what it dropped.
+    pub fn cm_counters(&self) -> CmCounters {
+        self.cm.counters
+    }
+}

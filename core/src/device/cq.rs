@@ -1,0 +1,63 @@
+//! Completion queues.
+
+#![allow(unsafe_code)]
+
+use super::Device;
+use crate::error::ensure;
+use crate::queues::CqRecord;
+use crate::{Completion, Cq, Provider, Result, Status};
+
+impl<P: Provider + ?Sized> Device<P> {
+    /// Creates a completion queue for `depth` requests. A request takes its room when it is posted
+    /// and keeps it until its completion is taken, so the queue cannot overflow.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidParameter` if `depth` is 0 or above the device's limit, `InsufficientResources` if
+    /// the device has as many CQs as it can, and `NoMemory` if the arena has no room.
+    pub fn create_cq(&mut self, depth: u32) -> Result<Cq> {
+        self.create_any_cq(depth, false)
+    }
+
+    pub(super) fn create_any_cq(&mut self, depth: u32, raw: bool) -> Result<Cq> {
+        self.ensure_open()?;
+        ensure((1..=self.limits.cq_depth()).contains(&depth), Status::InvalidParameter, "depth")?;
+        self.queues.cqs.insert(self.id, |cq| {
+            let record = CqRecord::new(self.arena, depth, raw)?;
+            self.provider.create_cq(cq, depth).map(|()| record)
+        })
+    }
+
+    /// Takes the oldest completion, with its request's tokens. Each request has exactly one, even
+    /// if its QP fails, is reset or is destroyed.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidParameterMix` if `cq` is a raw one.
+    #[inline]
+    pub fn poll_cq(&mut self, cq: Cq) -> Result<Option<Completion>> {
+        let completion = self.queues.take_completion(&mut self.provider, cq)?;
+        if let Some(failed) = completion.as_ref().filter(|done| done.status() != Status::Success) {
+            self.queues.stop_if_failing(&mut self.provider, failed.qp());
+        }
+        Ok(completion)
+    }
+
+    /// Destroys a completion queue.
+    ///
+    /// # Errors
+    ///
+    /// `Busy` if a QP uses it, or it has completions that were not taken or an event that was not
+    /// acknowledged.
+    pub fn destroy_cq(&mut self, cq: Cq) -> Result<()> {
+        let record = self.queues.cqs.get(cq)?;
+        ensure(record.users == 0, Status::Busy, "a QP uses the CQ")?;
+        let unread = record.ledger.as_ref().is_some_and(|ledger| ledger.has_ready());
+        ensure(!unread, Status::Busy, "the CQ has unread completions")?;
+        ensure(record.unacked_events == 0, Status::Busy, "the CQ has an unacknowledged event")?;
+        // SAFETY: no QP uses it.
+        unsafe { self.provider.destroy_cq(cq) }?;
+        self.events.purge(|kind| kind.cq() == Some(cq));
+        self.queues.cqs.remove(cq).map(drop)
+    }
+}

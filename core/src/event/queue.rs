@@ -1,0 +1,71 @@
+//! The events that wait to be read.
+
+use heapless::Deque;
+
+use super::ports::PortEvents;
+use super::{Event, EventKind, Notice, PortChanges};
+use crate::Port;
+
+/// How many events of CQs and QPs can wait.
+const DEPTH: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct EventQueue {
+    ports: PortEvents,
+    objects: Deque<EventKind, DEPTH>,
+    lost: u32,
+}
+
+impl EventQueue {
+    pub(crate) fn record(&mut self, notice: Notice) {
+        match notice {
+            Notice::PortChanged(port, changes) => self.ports.raise(port, changes, false),
+            Notice::PortDown(port) => self.ports.raise(port, PortChanges::STATE, true),
+            Notice::Object(kind) => {
+                if self.objects.push_back(kind).is_err() {
+                    self.lost = self.lost.saturating_add(1);
+                }
+            }
+        }
+    }
+
+    /// The next event, and the port that it leaves with nothing to report. Ports come first,
+    /// because their events explain those of the QPs.
+    pub(crate) fn next(
+        &mut self,
+        is_active: impl FnOnce(Port) -> bool,
+    ) -> Option<(Event, Option<Port>)> {
+        if let Some(report) = self.ports.next(is_active) {
+            return Some((report.event, report.drained));
+        }
+        let kind = self.objects.pop_front().or_else(|| {
+            (self.lost > 0).then(|| EventKind::EventsLost(core::mem::take(&mut self.lost)))
+        })?;
+        Some((Event::new(kind, PortChanges::empty()), None))
+    }
+
+    /// Forgets the unread events of an object that is gone.
+    pub(crate) fn purge(&mut self, is_gone: impl Fn(EventKind) -> bool) {
+        self.objects.retain(|&kind| !is_gone(kind));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+    use crate::QpConfig;
+
+    #[test]
+    fn a_full_queue_says_how_many_it_lost() {
+        let kind = EventKind::CqError(QpConfig::ZERO.send_cq());
+        let mut queue = EventQueue::default();
+        (0..DEPTH + 3).for_each(|_| queue.record(Notice::Object(kind)));
+        queue.record(Notice::PortDown(Port::FIRST));
+        let read: Vec<_> = core::iter::from_fn(|| Some(queue.next(|_| false)?.0.kind())).collect();
+        assert_eq!(read[0], EventKind::PortError(Port::FIRST));
+        assert_eq!(read[1..=DEPTH], [kind; DEPTH]);
+        assert_eq!(read[DEPTH + 1..], [EventKind::EventsLost(3)]);
+    }
+}

@@ -1,0 +1,17 @@
+//! Core's side of CQs and QPs: their state, and its own record of every posted request.
+//!
+//! Posting and polling need only one CQ, its QPs and a [`DataPath`](crate::provider::DataPath).
+//! They read no other table of the device.
+
+mod completion;
+mod control;
+mod ledger;
+mod poll;
+mod post;
+mod record;
+mod request;
+
+pub use completion::Completion;
+pub use post::Batch;
+pub(crate) use record::{CqRecord, QpRecord, Queues};
+pub use request::Request;

@@ -1,0 +1,174 @@
+//! Posting on the safe data path: tokens go into the ledger, and addresses to the device.
+
+#![allow(unsafe_code)]
+
+use heapless::Vec;
+
+use super::ledger::Ledger;
+use super::{Completion, QpRecord, Queues, Request};
+use crate::error::ensure;
+use crate::provider::DataPath;
+use crate::request::{MAX_SEGMENTS, Payload, RecvRequest, SendRequest, Sge};
+use crate::{Error, Opcode, Qp, QpState, Refused, Result, Sink, Source, Status};
+
+/// One queue of a safe QP, with all that posting to it needs.
+pub(crate) struct Poster<'a, D: ?Sized> {
+    device: &'a mut D,
+    qp: Qp,
+    record: &'a mut QpRecord,
+    ledger: &'a mut Ledger,
+    is_recv: bool,
+}
+
+impl Queues {
+    #[inline]
+    pub(crate) fn poster<'a, D: ?Sized>(
+        &'a mut self,
+        device: &'a mut D,
+        qp: Qp,
+        is_recv: bool,
+    ) -> Result<Poster<'a, D>> {
+        let record = self.qps.get_mut(qp)?;
+        let cq = if is_recv { record.config.recv_cq() } else { record.config.send_cq() };
+        Ok(Poster { device, qp, ledger: self.cqs.get_mut(cq)?.ledger()?, record, is_recv })
+    }
+}
+
+impl<'a, D: DataPath + ?Sized> Poster<'a, D> {
+    #[inline]
+    pub(crate) fn send<S: Source>(
+        &mut self,
+        request: Request<S>,
+        staged: bool,
+    ) -> Result<(), Refused<S>> {
+        let Request { operation, segments, immediate, flags, context } = request;
+        self.post(segments, operation.opcode(), context, |poster, wr_id, list, inline| {
+            let payload = inline.map_or(Payload::Segments(list), Payload::Inline);
+            let raw = SendRequest::new(wr_id, operation, payload)
+                .with_flags(flags)
+                .with_immediate(immediate);
+            let len = poster.record.check_send(&raw)?;
+            let Poster { device, qp, .. } = poster;
+            if poster.record.state != QpState::Error {
+                // SAFETY: the request was checked, and the ledger holds its tokens until it
+                // completes. `Request` lets an operation write only to a `Sink`.
+                unsafe {
+                    if staged {
+                        device.stage_send(*qp, &raw)
+                    } else {
+                        device.post_send(*qp, &[raw]).map_err(|e| e.error())
+                    }
+                }?;
+            }
+            Ok(len)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn recv<S: Sink>(&mut self, into: S, context: u64) -> Result<(), Refused<S>> {
+        self.post(into, Opcode::Recv, context, |poster, wr_id, list, _| {
+            let raw = RecvRequest::new(wr_id, list);
+            let len = poster.record.check_recv(&raw)?;
+            if poster.record.state != QpState::Error {
+                // SAFETY: the request was checked, and the ledger holds its tokens, which are a
+                // `Sink`, until it completes.
+                unsafe { poster.device.post_recv(poster.qp, &[raw]) }.map_err(|e| e.error())?;
+            }
+            Ok(len)
+        })
+    }
+
+    pub(crate) fn into_batch(self) -> Batch<'a, D> {
+        Batch(self)
+    }
+
+    /// Makes sure of room, lets `submit` hand the request to the device, and then takes the tokens.
+    /// A stopped QP's requests never reach the device: they are flushed here.
+    #[inline]
+    fn post<S: Source>(
+        &mut self,
+        segments: S,
+        opcode: Opcode,
+        context: u64,
+        submit: impl FnOnce(&mut Self, u64, &[Sge], Option<&[u8]>) -> Result<u32>,
+    ) -> Result<(), Refused<S>> {
+        let mut list = Vec::new();
+        let submitted = self
+            .reserve(&segments, &mut list)
+            .and_then(|wr_id| submit(self, wr_id, &list, segments.inline()));
+        let len = match submitted {
+            Ok(len) => len,
+            Err(error) => return Err(error.giving_back(segments)),
+        };
+        let QpRecord { sends, recvs, spill, state, .. } = &mut *self.record;
+        let queue = if self.is_recv { recvs } else { sends };
+        match self.ledger.record(queue, Completion::expected(self.qp, opcode, context, len)) {
+            Some(held) => segments.surrender(&mut |segment| held.hold(segment, spill.as_ref())),
+            None => core::mem::forget(segments),
+        }
+        if *state == QpState::Error
+            && let Some((_, flushed)) = self.ledger.finish(queue)
+        {
+            flushed.fail(Status::Flushed);
+        }
+        Ok(())
+    }
+
+    /// Lists the bytes of `segments`, checks that all has room, and gives the request's `wr_id`.
+    #[inline]
+    fn reserve(&self, segments: &impl Source, list: &mut Vec<Sge, MAX_SEGMENTS>) -> Result<u64> {
+        let (record, sizes) = (&*self.record, self.record.config.sizes());
+        let (mut count, mut outcome) = (0usize, Ok(()));
+        segments.visit(&mut |span| {
+            count = count.saturating_add(1);
+            match span.sge(record.config.pd()) {
+                // Some devices read a length of 0 as 2 GiB.
+                Ok(sge) if sge.byte_len() == 0 => {}
+                // A list that overflows is refused below, by its count.
+                Ok(sge) => _ = list.push(sge),
+                Err(error) => outcome = Err(error),
+            }
+        });
+        outcome?;
+        if self.is_recv {
+            ensure(count <= sizes.recv_segments() as usize, Status::DataOverrun, "recv_segments")?;
+            ensure(record.recvs.len() < sizes.recv_depth(), Status::NoMoreEntries, "recv_depth")?;
+        } else {
+            ensure(count <= sizes.send_segments() as usize, Status::DataOverrun, "send_segments")?;
+            ensure(record.sends.len() < sizes.send_depth(), Status::NoMoreEntries, "send_depth")?;
+        }
+        let fits = count <= 1
+            || record.spill.as_ref().is_some_and(|spill| count <= spill.free().saturating_add(1));
+        ensure(fits, Status::NoMoreEntries, "completions still hold this QP's segments")?;
+        self.ledger.next_wr_id().ok_or(Error::new(Status::NoMoreEntries, "the CQ's depth"))
+    }
+}
+
+/// Several requests for one send queue, which ring one doorbell when this is dropped. From
+/// [`Device::batch`](crate::Device::batch).
+pub struct Batch<'a, P: DataPath + ?Sized>(Poster<'a, P>);
+
+impl<P: DataPath + ?Sized> Batch<'_, P> {
+    /// Adds a request.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Device::post_send`](crate::Device::post_send). The earlier requests stay posted.
+    #[inline]
+    pub fn post_send<S: Source>(&mut self, request: Request<S>) -> Result<(), Refused<S>> {
+        self.0.send(request, true)
+    }
+}
+
+impl<P: DataPath + ?Sized> Drop for Batch<'_, P> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.device.ring(self.0.qp);
+    }
+}
+
+impl<P: DataPath + ?Sized> core::fmt::Debug for Batch<'_, P> {
+    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        out.debug_tuple("Batch").field(&self.0.qp).finish()
+    }
+}

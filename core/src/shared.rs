@@ -1,0 +1,90 @@
+//! One device for several cores or threads.
+
+#![allow(unsafe_code)]
+
+use core::cell::UnsafeCell;
+use core::fmt;
+use core::task::Waker;
+
+use crate::{Device, Provider};
+
+/// A lock for [`Shared`].
+///
+/// # Safety
+///
+/// While one closure runs under a lock, no other may: not on another core, not in an interrupt
+/// handler, and not nested in the first. Each must see all that the ones before it did.
+pub unsafe trait Lock {
+    /// Runs `locked` while holding the lock.
+    fn with<R>(&self, locked: impl FnOnce() -> R) -> R;
+}
+
+/// The default [`Lock`], which spins. Never take it in an interrupt handler.
+#[derive(Debug, Default)]
+pub struct SpinLock(spin::Mutex<()>);
+
+// SAFETY: the mutex is held throughout, and a nested call spins rather than runs.
+unsafe impl Lock for SpinLock {
+    fn with<R>(&self, locked: impl FnOnce() -> R) -> R {
+        let _held = self.0.lock();
+        locked()
+    }
+}
+
+#[cfg(feature = "std")]
+// SAFETY: the mutex is held throughout, and a nested call blocks or panics rather than runs.
+unsafe impl Lock for std::sync::Mutex<()> {
+    fn with<R>(&self, locked: impl FnOnce() -> R) -> R {
+        // Verbs do not panic, so a poisoned lock guards a device that is in order.
+        let _held = self.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        locked()
+    }
+}
+
+/// A [`Device`] behind a lock.
+pub struct Shared<P: Provider + ?Sized, L = SpinLock> {
+    lock: L,
+    device: UnsafeCell<Device<P>>,
+}
+
+// SAFETY: the lock lets one thread at a time use the device, so it only has to be `Send`.
+unsafe impl<P: Provider + Send + ?Sized, L: Lock + Sync> Sync for Shared<P, L> {}
+
+impl<P: Provider> Shared<P> {
+    /// Puts `device` behind a [`SpinLock`].
+    pub const fn new(device: Device<P>) -> Self {
+        Self::with_lock(device, SpinLock(spin::Mutex::new(())))
+    }
+}
+
+impl<P: Provider, L: Lock> Shared<P, L> {
+    /// Puts `device` behind `lock`.
+    pub const fn with_lock(device: Device<P>, lock: L) -> Self {
+        Self { lock, device: UnsafeCell::new(device) }
+    }
+
+    /// The device again.
+    pub fn into_inner(self) -> Device<P> {
+        self.device.into_inner()
+    }
+}
+
+impl<P: Provider + ?Sized, L: Lock> Shared<P, L> {
+    /// Lends the device to `verbs` under the lock. Tasks are woken after it has been released.
+    pub fn with<R>(&self, verbs: impl FnOnce(&mut Device<P>) -> R) -> R {
+        let (result, wakers) = self.lock.with(|| {
+            // SAFETY: the lock makes this the only reference.
+            let device = unsafe { &mut *self.device.get() };
+            device.waiter.defer();
+            (verbs(device), device.waiter.take_deferred())
+        });
+        wakers.for_each(Waker::wake);
+        result
+    }
+}
+
+impl<P: Provider + ?Sized, L> fmt::Debug for Shared<P, L> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Shared").finish_non_exhaustive()
+    }
+}

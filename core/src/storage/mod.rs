@@ -1,0 +1,15 @@
+//! Memory without a heap: the arena, and the fixed-capacity containers that live in it.
+
+mod arena;
+mod capacity;
+mod counted;
+mod static_bytes;
+mod table;
+mod timers;
+
+pub use arena::{Arena, Block};
+pub use capacity::Capacity;
+pub(crate) use counted::Counted;
+pub use static_bytes::StaticBytes;
+pub(crate) use table::Table;
+pub use timers::Timers;
