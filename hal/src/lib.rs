@@ -1,9 +1,34 @@
-//! What a board supplies to bareverbs: an Ethernet link and its neighbours.
+//! What a board supplies to bareverbs, and what every Ethernet driver needs on top of it.
+//!
+//! To run the software RoCEv2 adapter on a board, implement [`Link`] for its MAC. The rest is for
+//! drivers: an [`Interface`] finds neighbours with ARP and answers pings, and [`wire`] has the
+//! headers below the RDMA transport.
 
 #![no_std]
+#![forbid(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::arithmetic_side_effects,
+        clippy::indexing_slicing,
+        clippy::panic,
+        clippy::unwrap_used,
+        clippy::expect_used
+    )
+)]
 
+#[cfg(test)]
+extern crate std;
+
+mod arp;
+mod echo;
+mod interface;
 mod link;
 mod mac;
+mod neighbours;
+pub mod wire;
 
+pub use interface::{Ignored, Interface};
 pub use link::{Link, LinkBusy};
 pub use mac::MacAddr;
+pub use neighbours::Resolution;

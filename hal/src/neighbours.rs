@@ -1,0 +1,220 @@
+//! The neighbour table: which MAC address an IP address has, and when to ask.
+
+use core::net::Ipv4Addr;
+use core::time::Duration;
+
+use bareverbs::provider::Block;
+use bareverbs::{Arena, Instant, Result};
+
+use crate::MacAddr;
+
+/// The wait after each question, in milliseconds: quick at first, since loss is the likely cause.
+const WAITS: [u64; 10] = [10, 20, 40, 80, 160, 320, 500, 500, 500, 500];
+/// How long a neighbour that never answered counts as unreachable.
+const HOLD_DOWN: Duration = Duration::from_secs(1);
+
+/// What is known of a neighbour's MAC address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Resolution {
+    /// It is this.
+    Known(MacAddr),
+    /// It is being asked for.
+    Pending,
+    /// Nobody answered, in about three seconds of asking.
+    Unreachable,
+}
+
+#[derive(Clone, Copy)]
+struct Neighbour {
+    ip: Ipv4Addr,
+    resolution: Resolution,
+    /// The questions asked so far, and when to ask again. For one that is unreachable, when to
+    /// forget it.
+    timer: Option<(usize, Instant)>,
+    last_used: u64,
+}
+
+pub(crate) struct Neighbours {
+    entries: Block<Option<Neighbour>>,
+    uses: u64,
+    /// No timer is earlier than this.
+    deadline: Option<Instant>,
+    epoch: u32,
+}
+
+impl Neighbours {
+    const ASK_NOW: Option<(usize, Instant)> = Some((0, Instant::ZERO));
+
+    pub(crate) const fn bytes(len: usize) -> usize {
+        Arena::bytes_for::<Option<Neighbour>>(len)
+    }
+
+    pub(crate) fn new(arena: Arena, len: usize) -> Result<Self> {
+        Ok(Self { entries: arena.block(len, |_| None)?, uses: 0, deadline: None, epoch: 0 })
+    }
+
+    pub(crate) const fn epoch(&self) -> u32 {
+        self.epoch
+    }
+
+    pub(crate) const fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// What is known of `ip`, without asking.
+    pub(crate) fn lookup(&mut self, ip: Ipv4Addr) -> Option<Resolution> {
+        self.uses = self.uses.wrapping_add(1);
+        let uses = self.uses;
+        let neighbour = self.find(ip)?;
+        neighbour.last_used = uses;
+        Some(neighbour.resolution)
+    }
+
+    /// Starts asking for `ip`, unless that is under way. An address that is known stays in use.
+    pub(crate) fn ask(&mut self, ip: Ipv4Addr) {
+        match self.find(ip) {
+            Some(neighbour) => neighbour.timer = neighbour.timer.or(Self::ASK_NOW),
+            None => self.insert(ip, Resolution::Pending, Self::ASK_NOW),
+        }
+        self.deadline = Some(Instant::ZERO);
+    }
+
+    /// Records the address of a neighbour that is in the table, or of any if `add`.
+    pub(crate) fn learn(&mut self, ip: Ipv4Addr, mac: MacAddr, add: bool) {
+        let known = Resolution::Known(mac);
+        let changed = match self.find(ip) {
+            Some(neighbour) => {
+                neighbour.timer = None;
+                core::mem::replace(&mut neighbour.resolution, known) != known
+            }
+            None if add => {
+                self.insert(ip, known, None);
+                true
+            }
+            None => false,
+        };
+        self.epoch = self.epoch.wrapping_add(changed.into());
+    }
+
+    /// Runs the timers that are due. `ask` sends a question, and says whether it could.
+    pub(crate) fn run(&mut self, now: Instant, mut ask: impl FnMut(Ipv4Addr) -> bool) {
+        self.deadline = None;
+        for entry in self.entries.iter_mut() {
+            let Some(neighbour) = entry else { continue };
+            if let Some((asked, _)) = neighbour.timer.filter(|&(_, due)| due <= now) {
+                neighbour.timer = match (neighbour.resolution, WAITS.get(asked)) {
+                    (Resolution::Unreachable, _) => {
+                        *entry = None;
+                        continue;
+                    }
+                    (_, Some(&wait)) if ask(neighbour.ip) => {
+                        Some((asked.saturating_add(1), now.after(Duration::from_millis(wait))))
+                    }
+                    (_, Some(_)) => Some((asked, now.after(Duration::from_millis(1)))),
+                    // An old address is still the best guess.
+                    (Resolution::Known(_), None) => None,
+                    (Resolution::Pending, None) => {
+                        neighbour.resolution = Resolution::Unreachable;
+                        self.epoch = self.epoch.wrapping_add(1);
+                        Some((asked, now.after(HOLD_DOWN)))
+                    }
+                };
+            }
+            self.deadline = Instant::earliest(self.deadline, neighbour.timer.map(|(_, due)| due));
+        }
+    }
+
+    fn find(&mut self, ip: Ipv4Addr) -> Option<&mut Neighbour> {
+        self.entries.iter_mut().flatten().find(|neighbour| neighbour.ip == ip)
+    }
+
+    /// Takes an empty entry, or the one used longest ago. Open questions are never displaced, so a
+    /// flood of strangers cannot keep an answer out.
+    fn insert(&mut self, ip: Ipv4Addr, resolution: Resolution, timer: Option<(usize, Instant)>) {
+        let spare = self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.is_none_or(|old| old.resolution != Resolution::Pending));
+        if let Some(entry) = spare.min_by_key(|entry| entry.map(|old| old.last_used)) {
+            *entry = Some(Neighbour { ip, resolution, timer, last_used: self.uses });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+
+    const MAC: MacAddr = MacAddr::new([2, 0, 0, 0, 0, 9]);
+
+    fn table(len: usize) -> Neighbours {
+        Neighbours::new(Arena::new(std::vec![0; 1024].leak()).unwrap(), len).unwrap()
+    }
+
+    const fn host(n: u8) -> Ipv4Addr {
+        Ipv4Addr::new(192, 0, 2, n)
+    }
+
+    /// Runs the next timer, and gives the addresses that it asked for.
+    fn run(table: &mut Neighbours) -> Vec<Ipv4Addr> {
+        let mut asked = Vec::new();
+        table.run(table.deadline().unwrap(), |ip| {
+            asked.push(ip);
+            true
+        });
+        asked
+    }
+
+    #[test]
+    fn an_answer_ends_the_questions_and_starts_an_epoch() {
+        let mut table = table(2);
+        table.ask(host(1));
+        assert_eq!(run(&mut table), [host(1)]);
+        assert_eq!(table.lookup(host(1)), Some(Resolution::Pending));
+        table.learn(host(1), MAC, false);
+        table.learn(host(1), MAC, false);
+        assert_eq!((table.lookup(host(1)), table.epoch()), (Some(Resolution::Known(MAC)), 1));
+        assert!(run(&mut table).is_empty());
+        assert_eq!(table.deadline(), None);
+    }
+
+    #[test]
+    fn silence_makes_a_neighbour_unreachable_for_a_while() {
+        let mut table = table(1);
+        table.ask(host(1));
+        assert!((0..WAITS.len()).all(|_| run(&mut table) == [host(1)]));
+        assert!(run(&mut table).is_empty());
+        assert_eq!(table.lookup(host(1)), Some(Resolution::Unreachable));
+        run(&mut table);
+        assert_eq!((table.lookup(host(1)), table.deadline()), (None, None));
+    }
+
+    #[test]
+    fn a_doubted_address_stays_in_use() {
+        let mut table = table(1);
+        table.learn(host(1), MAC, true);
+        table.ask(host(1));
+        while table.deadline().is_some() {
+            run(&mut table);
+            assert_eq!(table.lookup(host(1)), Some(Resolution::Known(MAC)));
+        }
+    }
+
+    #[test]
+    fn a_full_table_forgets_the_least_used_but_no_open_question() {
+        let mut table = table(3);
+        table.ask(host(1));
+        table.learn(host(2), MAC, true);
+        table.learn(host(3), MAC, true);
+        table.lookup(host(2));
+        table.learn(host(4), MAC, true);
+        assert_eq!(
+            [1, 2, 3, 4].map(|n| table.lookup(host(n)).is_some()),
+            [true, true, false, true]
+        );
+    }
+}
