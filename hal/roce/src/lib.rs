@@ -1,3 +1,58 @@
-//! A software RoCEv2 adapter for bareverbs, over any Ethernet MAC.
+//! A software RoCEv2 adapter for [bareverbs], over any Ethernet MAC.
+//!
+//! Implement [`Link`](bareverbs_hal::Link) for the MAC, and [`open`] a device on it. It speaks the
+//! reliable connected transport over IPv4, connects as Linux's rdma_cm does, and answers ARP and
+//! pings. Payload is copied once on each side, between registered memory and the frame.
+//!
+//! ```
+//! use bareverbs::{Arena, Capacity, Device, Error, StaticBytes, Status};
+//! use bareverbs_hal::Link;
+//! use bareverbs_roce::{Adapter, Config};
+//!
+//! const CONFIG: Config = Config::new(Capacity::new().with_qps(2).with_buffer_bytes(8192));
+//! static ARENA: StaticBytes<{ CONFIG.arena_bytes() }> = StaticBytes::new();
+//!
+//! fn start<L: Link>(mac: L, seed: [u8; 16]) -> Result<Device<Adapter<L>>, Error> {
+//!     let arena = Arena::new(ARENA.take().ok_or(Error::new(Status::Busy, "the arena"))?)?;
+//!     bareverbs_roce::open(mac, [192, 0, 2, 2].into(), seed, &CONFIG, arena)
+//! }
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `std` | Picks the CPU's CRC instructions at run time. Without it target features decide: `+pclmulqdq,+sse4.1` on x86-64, `+crc` on AArch64. |
+//! | `defmt` | `defmt::Format` on public types |
 
 #![no_std]
+#![deny(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::arithmetic_side_effects,
+        clippy::indexing_slicing,
+        clippy::panic,
+        clippy::unwrap_used,
+        clippy::expect_used
+    )
+)]
+
+#[cfg(test)]
+extern crate std;
+
+mod adapter;
+mod config;
+mod counters;
+mod cq;
+mod memory;
+mod port;
+mod random;
+mod rc;
+mod ring;
+mod schedule;
+mod wire;
+
+pub use adapter::{Adapter, AdapterView, open};
+pub use config::Config;
+pub use counters::{Counters, Drops};

@@ -1,0 +1,87 @@
+//! The QPs, found by handle or by number.
+
+use bareverbs::provider::Block;
+use bareverbs::{Arena, Capacity, Error, Qp, Qpn, Result, Status};
+
+use crate::random::Random;
+use crate::rc::RcQp;
+
+const STALE: Error = Error::new(Status::InvalidHandle, "qp");
+
+/// A QP's number is its slot, under a count that starts at random and rises with each use of the
+/// slot. So packets for an old QP, even from before a restart, do not reach a new one.
+pub(super) struct Qps {
+    slots: Block<Slot>,
+    /// The step between two numbers of one slot.
+    stride: u32,
+}
+
+struct Slot {
+    /// The QP's number, or the last one if there is no QP.
+    qpn: Qpn,
+    qp: Option<RcQp>,
+}
+
+impl Qps {
+    pub(super) const fn bytes(capacity: &Capacity) -> usize {
+        let count = capacity.qps() as usize;
+        Arena::bytes_for::<Slot>(count).saturating_add(RcQp::bytes(capacity).saturating_mul(count))
+    }
+
+    pub(super) fn new(arena: Arena, count: u32, random: &mut Random) -> Result<Self> {
+        let stride = count.next_power_of_two();
+        let mut number = random.next() & stride.wrapping_neg();
+        let slots = arena.block(count as usize, |_| {
+            let qpn = Qpn::new(number & Qpn::MAX.get());
+            number = number.wrapping_add(1);
+            Slot { qpn, qp: None }
+        })?;
+        Ok(Self { slots, stride })
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        handle: Qp,
+        make: impl FnOnce(Qpn) -> Result<RcQp>,
+    ) -> Result<Qpn> {
+        let slot =
+            self.slots.get_mut(handle.index()).filter(|slot| slot.qp.is_none()).ok_or(STALE)?;
+        loop {
+            slot.qpn = Qpn::new(slot.qpn.get().wrapping_add(self.stride) & Qpn::MAX.get());
+            // 0 and 1 are the special QPs, and the last number means multicast.
+            if Qpn::GSI < slot.qpn && slot.qpn < Qpn::MAX {
+                slot.qp = Some(make(slot.qpn)?);
+                return Ok(slot.qpn);
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, handle: Qp) -> Result<()> {
+        self.slots.get_mut(handle.index()).and_then(|slot| slot.qp.take()).map(drop).ok_or(STALE)
+    }
+
+    pub(super) fn get(&self, handle: Qp) -> Result<&RcQp> {
+        self.slots.get(handle.index()).and_then(|slot| slot.qp.as_ref()).ok_or(STALE)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, handle: Qp) -> Result<&mut RcQp> {
+        self.at(handle.index()).ok_or(STALE)
+    }
+
+    #[inline]
+    pub(super) fn at(&mut self, slot: usize) -> Option<&mut RcQp> {
+        self.slots.get_mut(slot)?.qp.as_mut()
+    }
+
+    /// The QP with this number, and its slot.
+    #[inline]
+    pub(super) fn numbered(&mut self, qpn: Qpn) -> Option<(usize, &mut RcQp)> {
+        let index = (qpn.get() & self.stride.wrapping_sub(1)) as usize;
+        Some((index, self.slots.get_mut(index).filter(|slot| slot.qpn == qpn)?.qp.as_mut()?))
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut RcQp> {
+        self.slots.iter_mut().filter_map(|slot| slot.qp.as_mut())
+    }
+}

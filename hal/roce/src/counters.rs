@@ -1,0 +1,98 @@
+//! What the adapter counts.
+
+macro_rules! drops {
+    ($($(#[$doc:meta])* $field:ident, $variant:ident;)*) => {
+        /// Received frames that had no effect, by reason.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+        #[non_exhaustive]
+        pub struct Drops {
+            $($(#[$doc])* pub $field: u64,)*
+        }
+
+        /// Why a frame is dropped.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Dropped {
+            $($variant,)*
+        }
+
+        impl Drops {
+            /// The drops for all reasons.
+            pub const fn total(&self) -> u64 {
+                0u64$(.wrapping_add(self.$field))*
+            }
+
+            #[cold]
+            pub(crate) const fn count(&mut self, reason: Dropped) {
+                count(match reason {
+                    $(Dropped::$variant => &mut self.$field,)*
+                });
+            }
+        }
+    };
+}
+
+drops! {
+    /// Cut short, an IP fragment, or with IP options, a wrong checksum or an impossible field.
+    malformed, Malformed;
+    /// For another MAC or IP address.
+    other_address, OtherAddress;
+    /// Not RoCEv2, ARP or a ping.
+    other_protocol, OtherProtocol;
+    /// A ping or ARP request whose answer was too long, or could not wait for the link.
+    unanswered, Unanswered;
+    /// With a wrong invariant CRC.
+    bad_icrc, BadIcrc;
+    /// With an opcode that is unknown, or not of its QP's transport.
+    bad_opcode, BadOpcode;
+    /// Of another partition.
+    bad_pkey, BadPkey;
+    /// A datagram with the wrong Q_Key.
+    bad_qkey, BadQkey;
+    /// For a QP that does not exist.
+    unknown_qp, UnknownQp;
+    /// For a QP whose state takes no such packet.
+    wrong_state, WrongState;
+    /// From another address than the QP's peer.
+    wrong_peer, WrongPeer;
+    /// A request or response that came before an earlier one.
+    out_of_sequence, OutOfSequence;
+    /// A response to nothing outstanding, or a repeated request that can no longer be answered.
+    stale, Stale;
+    /// A request that found no receive posted. The peer is told to try again.
+    not_ready, NotReady;
+    /// A request or response that broke the protocol or an access rule, and so failed its QP.
+    violation, Violation;
+}
+
+/// An adapter's counts since it was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Counters {
+    /// Frames of any kind that the link delivered.
+    pub received: u64,
+    /// RoCE packets that went to the link.
+    pub sent: u64,
+    /// Request packets among those that had been sent before.
+    pub retransmitted: u64,
+    /// Waits for an acknowledgement that ran out.
+    pub timeouts: u64,
+    /// Requests that came again, and were answered without being executed again.
+    pub duplicates: u64,
+    /// Sequence NAKs that were sent.
+    pub sequence_naks_sent: u64,
+    /// Sequence NAKs that were received.
+    pub sequence_naks_received: u64,
+    /// RNR NAKs that were sent.
+    pub rnr_naks_sent: u64,
+    /// RNR NAKs that were received.
+    pub rnr_naks_received: u64,
+    /// Received frames that had no effect.
+    pub dropped: Drops,
+}
+
+#[inline]
+pub(crate) const fn count(counter: &mut u64) {
+    *counter = counter.wrapping_add(1);
+}

@@ -1,0 +1,87 @@
+//! Which QPs have work, so that no poll looks at one that has none.
+
+use bareverbs::provider::{Block, Timers};
+use bareverbs::{Arena, Instant, Result};
+
+use crate::ring::Ring;
+
+/// The slots of QPs that wait for their turn, each at most once.
+pub(crate) struct Turns {
+    order: Ring<usize>,
+    waiting: Block<bool>,
+}
+
+impl Turns {
+    const fn bytes(qps: u32) -> usize {
+        Ring::<usize>::bytes(qps).saturating_add(Arena::bytes_for::<bool>(qps as usize))
+    }
+
+    fn new(arena: Arena, qps: u32) -> Result<Self> {
+        Ok(Self {
+            order: Ring::new(arena, qps, 0)?,
+            waiting: arena.block(qps as usize, |_| false)?,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, slot: usize) {
+        if let Some(waiting @ false) = self.waiting.get_mut(slot) {
+            *waiting = self.order.push(slot).is_some();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<usize> {
+        let slot = self.order.pop()?;
+        *self.waiting.get_mut(slot)? = false;
+        Some(slot)
+    }
+
+    #[inline]
+    pub(crate) const fn is_empty(&self) -> bool {
+        self.order.len() == 0
+    }
+}
+
+pub(crate) struct Schedule {
+    /// QPs that owe their peer an answer.
+    pub(crate) responders: Turns,
+    /// QPs that may have requests to send.
+    pub(crate) requesters: Turns,
+    /// QPs with something to send and no carrier, or no MAC address to send it to.
+    pub(crate) parked: Turns,
+    pub(crate) timers: Timers,
+}
+
+impl Schedule {
+    pub(crate) const fn bytes(qps: u32) -> usize {
+        Turns::bytes(qps).saturating_mul(3).saturating_add(Timers::bytes(qps))
+    }
+
+    pub(crate) fn new(arena: Arena, qps: u32) -> Result<Self> {
+        Ok(Self {
+            responders: Turns::new(arena, qps)?,
+            requesters: Turns::new(arena, qps)?,
+            parked: Turns::new(arena, qps)?,
+            timers: Timers::new(arena, qps)?,
+        })
+    }
+
+    /// Makes sure that a QP is looked at by `deadline`. Every acknowledgement puts a deadline off,
+    /// so the timer is left to fire early rather than moved each time.
+    #[inline]
+    pub(crate) fn watch(&mut self, slot: usize, deadline: Option<Instant>) {
+        match (self.timers.get(slot), deadline) {
+            (None, None) => {}
+            (Some(set), Some(deadline)) if set <= deadline => {}
+            _ => self.timers.set(slot, deadline),
+        }
+    }
+
+    pub(crate) fn unpark_all(&mut self) {
+        while let Some(slot) = self.parked.pop() {
+            self.responders.push(slot);
+            self.requesters.push(slot);
+        }
+    }
+}
