@@ -1,1 +1,7 @@
-//! bareverbs on a host with std: a simulated fabric for tests.
+//! [bareverbs] on a host with `std`.
+//!
+//! [`sim`] is a simulated fabric, for testing RDMA programs with no hardware and no real time.
+
+#![deny(unsafe_code)]
+
+pub mod sim;

@@ -1,0 +1,236 @@
+//! The switch: frames in flight, each station's inbox and carrier, and the clock.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bareverbs::Instant;
+use bareverbs_hal::MacAddr;
+use pcap_file::pcap::{PcapPacket, PcapWriter};
+
+use super::Faults;
+use super::dice::Dice;
+
+/// The most frames that wait for one station.
+const INBOX: usize = 4096;
+/// No span of a fault is longer, so that arithmetic on it cannot overflow.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// What a fabric has done with frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Frames that stations sent.
+    pub sent: u64,
+    /// Frames that reached a station.
+    pub delivered: u64,
+    /// Frames lost by chance or to the filter.
+    pub lost: u64,
+    /// Frames that were duplicated.
+    pub duplicated: u64,
+    /// Frames that were held back.
+    pub reordered: u64,
+    /// Frames that had a bit flipped.
+    pub corrupted: u64,
+    /// Frames that met a link that was down.
+    pub no_carrier: u64,
+    /// Frames that were too long for a link, or found 4096 unread ones there.
+    pub overrun: u64,
+    /// Frames for an address that no station has.
+    pub misaddressed: u64,
+}
+
+pub(super) type Filter = Box<dyn FnMut(&[u8]) -> bool + Send>;
+pub(super) type Tap = PcapWriter<Box<dyn Write + Send>>;
+
+pub(super) struct Station {
+    pub(super) mac: MacAddr,
+    pub(super) max_frame: usize,
+    pub(super) inbox: VecDeque<Vec<u8>>,
+    /// The test has not unplugged it.
+    pub(super) plugged: bool,
+    /// A flap has it down.
+    flapped: bool,
+    next_flap: Option<Instant>,
+}
+
+impl Station {
+    pub(super) fn carrier(&self) -> bool {
+        self.plugged && !self.flapped
+    }
+}
+
+/// Ordered by arrival, and then by departure.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct InFlight {
+    arrival: Instant,
+    serial: u64,
+    to: usize,
+    frame: Vec<u8>,
+}
+
+pub(super) struct Switch {
+    pub(super) now: Instant,
+    pub(super) dice: Dice,
+    pub(super) stations: Vec<Station>,
+    pub(super) stats: Stats,
+    pub(super) filter: Option<Filter>,
+    /// The capture, or the error that ended it.
+    pub(super) tap: Option<io::Result<Tap>>,
+    /// Something has changed that the nodes should see before the clock moves.
+    pub(super) changed: bool,
+    faults: Faults,
+    in_flight: BinaryHeap<Reverse<InFlight>>,
+    serial: u64,
+}
+
+/// The switch, as the fabric and its links share it.
+#[derive(Clone)]
+pub(super) struct SharedSwitch(Arc<Mutex<Switch>>);
+
+impl SharedSwitch {
+    pub(super) fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(Switch {
+            now: Instant::ZERO,
+            dice: Dice(seed),
+            stations: Vec::new(),
+            stats: Stats::default(),
+            filter: None,
+            tap: None,
+            changed: false,
+            faults: Faults::new(),
+            in_flight: BinaryHeap::new(),
+            serial: 0,
+        })))
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Switch> {
+        // A filter that asserts may have panicked, and devices still send as they are dropped.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Switch {
+    pub(super) fn attach(&mut self, mac: MacAddr, max_frame: usize) {
+        let next_flap = self.next_flap(false);
+        self.stations.push(Station {
+            mac,
+            max_frame,
+            inbox: VecDeque::new(),
+            plugged: true,
+            flapped: false,
+            next_flap,
+        });
+    }
+
+    pub(super) fn set_faults(&mut self, faults: Faults) {
+        (self.faults, self.changed) = (faults, true);
+        for index in 0..self.stations.len() {
+            self.flap(index, false);
+        }
+    }
+
+    fn flap(&mut self, index: usize, down: bool) {
+        self.stations[index].next_flap = self.next_flap(down);
+        self.stations[index].flapped = down;
+    }
+
+    fn next_flap(&mut self, is_down: bool) -> Option<Instant> {
+        let (up, down) = self.faults.flaps?;
+        let mean = if is_down { down } else { up }.clamp(Duration::from_micros(1), LONGEST);
+        Some(self.now.after(mean / 2 + self.dice.up_to(mean)))
+    }
+
+    pub(super) fn send(&mut self, from: usize, frame: &[u8]) {
+        self.stats.sent += 1;
+        if !self.stations[from].carrier() {
+            return self.stats.no_carrier += 1;
+        }
+        self.record(frame);
+        if self.filter.as_mut().is_some_and(|passes| !passes(frame)) {
+            return self.stats.lost += 1;
+        }
+        let destination = frame.first_chunk().map_or(MacAddr::BROADCAST, |&mac| MacAddr::new(mac));
+        let mut is_addressed = false;
+        for to in 0..self.stations.len() {
+            if self.stations[to].mac == destination || destination.is_multicast() && to != from {
+                is_addressed = true;
+                self.carry(to, frame.to_vec());
+            }
+        }
+        self.stats.misaddressed += u64::from(!is_addressed);
+    }
+
+    fn record(&mut self, frame: &[u8]) {
+        let Some(Ok(tap)) = &mut self.tap else { return };
+        let len = u32::try_from(frame.len()).unwrap_or(u32::MAX);
+        if let Err(error) =
+            tap.write_packet(&PcapPacket::new(self.now.since(Instant::ZERO), len, frame))
+        {
+            self.tap = Some(Err(io::Error::other(error)));
+        }
+    }
+
+    /// Puts a frame on its way to one station, through the faults.
+    fn carry(&mut self, to: usize, mut frame: Vec<u8>) {
+        let faults = self.faults;
+        if self.dice.chance(faults.loss) {
+            return self.stats.lost += 1;
+        }
+        if self.dice.chance(faults.duplication) {
+            self.stats.duplicated += 1;
+            self.launch(to, frame.clone(), true);
+        }
+        if self.dice.chance(faults.corruption) && !frame.is_empty() {
+            self.stats.corrupted += 1;
+            let bit = self.dice.below(frame.len() * 8);
+            frame[bit / 8] ^= 1 << (bit % 8);
+        }
+        let is_late = self.dice.chance(faults.reordering);
+        self.stats.reordered += u64::from(is_late);
+        self.launch(to, frame, is_late);
+    }
+
+    fn launch(&mut self, to: usize, frame: Vec<u8>, is_late: bool) {
+        let latency = self.faults.latency.min(LONGEST);
+        let delay = if is_late { self.dice.up_to(latency * 10) } else { Duration::ZERO };
+        self.serial += 1;
+        self.in_flight.push(Reverse(InFlight {
+            arrival: self.now.after(latency + delay),
+            serial: self.serial,
+            to,
+            frame,
+        }));
+    }
+
+    /// When something next happens in the switch.
+    pub(super) fn next_event(&self) -> Option<Instant> {
+        let arrival = self.in_flight.peek().map(|Reverse(next)| next.arrival);
+        let flaps = self.stations.iter().filter_map(|station| station.next_flap);
+        flaps.chain(arrival).chain(self.changed.then_some(self.now)).min()
+    }
+
+    /// Moves the clock on to `time`, and does all that is due by then.
+    pub(super) fn advance(&mut self, time: Instant) {
+        (self.now, self.changed) = (self.now.max(time), false);
+        for index in 0..self.stations.len() {
+            if self.stations[index].next_flap.is_some_and(|due| due <= self.now) {
+                self.flap(index, !self.stations[index].flapped);
+            }
+        }
+        while self.in_flight.peek().is_some_and(|Reverse(next)| next.arrival <= self.now) {
+            let Some(Reverse(InFlight { to, frame, .. })) = self.in_flight.pop() else { break };
+            let station = &mut self.stations[to];
+            if !station.carrier() {
+                self.stats.no_carrier += 1;
+            } else if frame.len() > station.max_frame || station.inbox.len() >= INBOX {
+                self.stats.overrun += 1;
+            } else {
+                self.stats.delivered += 1;
+                station.inbox.push_back(frame);
+            }
+        }
+    }
+}
