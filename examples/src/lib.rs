@@ -1,3 +1,6 @@
-//! Programs that run on any bareverbs provider.
+//! Programs that run on any [bareverbs] provider, with no `unsafe` and no heap.
 
 #![no_std]
+#![forbid(unsafe_code)]
+
+pub mod rping;
