@@ -1,3 +1,52 @@
-//! Set-up, QEMU runs, tests and benchmarks for bareverbs.
+//! Set-up, QEMU runs, tests and benchmarks for bareverbs. docs/testing.md is the manual.
 
-fn main() {}
+mod checks;
+mod commands;
+mod image;
+mod process;
+mod project;
+mod qemu;
+mod setup;
+mod ui;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::project::Project;
+
+/// Set-up, QEMU runs, tests and benchmarks for bareverbs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Install and cache what the QEMU runs need. `demo` and `test` do this themselves.
+    Setup,
+    /// Run the firmware against Linux's rping, in both roles.
+    Demo,
+    /// Run every check.
+    Test(commands::test::Options),
+    /// Run the benchmarks.
+    #[command(disable_help_flag = true)]
+    Bench(commands::bench::Options),
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            ui::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    let project = Project::locate()?;
+    match command {
+        Command::Setup => commands::setup::run(&project),
+        Command::Demo => commands::demo::run(&project),
+        Command::Test(options) => commands::test::run(&project, &options),
+        Command::Bench(options) => commands::bench::run(&project, &options),
+    }
+}

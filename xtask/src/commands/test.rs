@@ -1,0 +1,82 @@
+//! `cargo xtask test`
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::checks::{allocator, cargo, interop};
+use crate::image::Image;
+use crate::project::Project;
+use crate::qemu::Mtu;
+use crate::setup::Lab;
+use crate::ui;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Leave out QEMU, the cross targets and their set-up.
+    #[arg(long)]
+    quick: bool,
+}
+
+pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
+    let mut report = Report::default();
+    report.step("rustfmt", || cargo::format(project));
+    report.step("clippy", || cargo::clippy(project));
+    report.step("documentation", || cargo::doc(project));
+    report.step("host tests", || cargo::test(project));
+    if !options.quick {
+        cross_steps(project, &mut report);
+    }
+    report.finish()
+}
+
+/// Stops early only at a failed step whose product the later ones need.
+fn cross_steps(project: &Project, report: &mut Report) -> Option<()> {
+    let lab = report.step("set-up", || Lab::prepare(project))?;
+    report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
+    report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
+    report.step("firmware documentation", || cargo::firmware_doc(project, &lab.riscv32));
+    let image = report.step("firmware build", || Image::build(project, &lab.riscv32, "rping"))?;
+    report.step("no allocator", || allocator::check_absent(&image));
+    for mtu in [Mtu::Standard, Mtu::Jumbo] {
+        let pcap = project.target.join(format!("test-mtu{}.pcap", mtu.bytes()));
+        let name = format!("rping with Linux, MTU {}", mtu.bytes());
+        report.step(&name, || interop::run(&lab, &image, mtu, &pcap));
+    }
+    Some(())
+}
+
+/// The steps so far. A failure does not end the run, so one run shows all that is wrong.
+#[derive(Default)]
+struct Report(Vec<Step>);
+
+struct Step {
+    name: String,
+    passed: bool,
+    time: Duration,
+}
+
+impl Report {
+    fn step<T>(&mut self, name: &str, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        ui::heading(&format!("Step: {name}"));
+        let start = Instant::now();
+        let product = work().inspect_err(ui::error).ok();
+        let (passed, time) = (product.is_some(), start.elapsed());
+        self.0.push(Step { name: name.to_owned(), passed, time });
+        product
+    }
+
+    fn finish(self) -> Result<()> {
+        ui::heading("Summary");
+        let row = |verdict: &str, name: &str, time: Duration| {
+            ui::note(&format!("{verdict:<7}{name:<28}{:>6.1} s", time.as_secs_f64()));
+        };
+        for step in &self.0 {
+            row(if step.passed { "ok" } else { "FAILED" }, &step.name, step.time);
+        }
+        row("", "total", self.0.iter().map(|step| step.time).sum());
+        let failed = self.0.iter().filter(|step| !step.passed).count();
+        ensure!(failed == 0, "{failed} of {} steps failed", self.0.len());
+        Ok(())
+    }
+}

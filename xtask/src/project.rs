@@ -1,0 +1,46 @@
+//! Where the checkout and its build products are.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+pub(crate) struct Project {
+    root: PathBuf,
+    /// Cargo's target directory, which need not be inside the checkout.
+    pub(crate) target: PathBuf,
+}
+
+impl Project {
+    pub(crate) fn locate() -> Result<Self> {
+        let sh = Shell::new()?;
+        let metadata = cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?;
+        let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+        let path = |key: &str| {
+            let path = metadata[key].as_str().map(PathBuf::from);
+            path.with_context(|| format!("cargo metadata gave no {key}"))
+        };
+        Ok(Self { root: path("workspace_root")?, target: path("target_directory")? })
+    }
+
+    /// A shell in the root workspace.
+    pub(crate) fn shell(&self) -> Result<Shell> {
+        let sh = Shell::new()?;
+        sh.change_dir(&self.root);
+        // The user's setting may be relative to another directory.
+        sh.set_var("CARGO_TARGET_DIR", &self.target);
+        Ok(sh)
+    }
+
+    /// A shell in the firmware's workspace.
+    pub(crate) fn firmware_shell(&self) -> Result<Shell> {
+        let sh = self.shell()?;
+        sh.change_dir("examples/firmware");
+        sh.set_var("CARGO_TARGET_DIR", self.firmware_target());
+        Ok(sh)
+    }
+
+    pub(crate) fn firmware_target(&self) -> PathBuf {
+        self.target.join("firmware")
+    }
+}

@@ -1,0 +1,96 @@
+//! Runs a firmware image on the riscv32 `virt` board, and shows its log as it comes.
+
+use std::fs;
+use std::io::Read;
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use defmt_decoder::{DecodeError, Frame, Table};
+
+use super::cable::Plug;
+use super::emulator::{bare_machine, escape};
+use crate::image::Image;
+use crate::process::{Inbox, Process};
+use crate::setup::Lab;
+use crate::ui;
+
+/// For each wait. A healthy image needs a small part of it, even on a busy machine.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Firmware {
+    qemu: Process,
+    log: Inbox<String>,
+}
+
+impl Firmware {
+    /// The address that the images give themselves.
+    pub(crate) const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+
+    pub(crate) fn boot(lab: &Lab, image: &Image, plug: &Plug, args: &str) -> Result<Self> {
+        let table = Table::parse(&fs::read(&image.elf)?)?.context("the image has no defmt data")?;
+        let mut semihosting = format!("enable=on,target=native,arg={}", image.name);
+        semihosting.extend(args.split_whitespace().map(|arg| format!(",arg={}", escape(arg))));
+
+        let mut command = bare_machine(&lab.qemu_riscv32);
+        command
+            .args(["-machine", "virt", "-bios", "none"])
+            .args(["-semihosting-config", &semihosting])
+            .args(["-global", "virtio-mmio.force-legacy=false"])
+            .args(["-netdev", &plug.netdev()])
+            .args(["-device", "virtio-net-device,netdev=cable,mac=02:00:00:00:00:02"])
+            .args(["-device", "virtio-rng-device"])
+            .arg("-kernel")
+            .arg(&image.elf);
+        let (qemu, _, output) = Process::spawn_piped(&mut command)?;
+        Ok(Self { qemu, log: Inbox::fed_by(move |deliver| decode(&table, output, deliver)) })
+    }
+
+    /// Reads the log up to and including a message that is exactly `wanted`.
+    pub(crate) fn wait_for(&mut self, wanted: &str) -> Result<()> {
+        let deadline = Instant::now() + TIME_LIMIT;
+        let waiting = || format!("waiting for the firmware to log `{wanted}`");
+        while let Some(message) = self.log.next(deadline).with_context(waiting)? {
+            if message == wanted {
+                return Ok(());
+            }
+        }
+        bail!("the firmware exited with status {} and never logged `{wanted}`", self.exit_status()?)
+    }
+
+    /// Waits for the firmware to exit, which it must do with status 0.
+    pub(crate) fn expect_success(mut self) -> Result<()> {
+        let status = self.exit_status()?;
+        ensure!(status == 0, "the firmware exited with status {status}");
+        Ok(())
+    }
+
+    fn exit_status(&mut self) -> Result<i32> {
+        let deadline = Instant::now() + TIME_LIMIT;
+        while self.log.next(deadline).context("waiting for the firmware to exit")?.is_some() {}
+        let status = self.qemu.wait(TIME_LIMIT)?.context("the firmware's QEMU did not exit")?;
+        status.code().with_context(|| format!("the firmware's QEMU ended with {status}"))
+    }
+}
+
+fn decode(table: &Table, mut output: impl Read, deliver: &dyn Fn(String)) -> Result<()> {
+    let mut decoder = table.new_stream_decoder();
+    let mut chunk = [0; 4096];
+    loop {
+        match decoder.decode() {
+            Ok(frame) => {
+                show(&frame);
+                deliver(frame.display_message().to_string());
+            }
+            Err(DecodeError::UnexpectedEof) => match output.read(&mut chunk)? {
+                0 => return Ok(()),
+                len => decoder.received(&chunk[..len]),
+            },
+            Err(DecodeError::Malformed) => bail!("the firmware's log is not valid defmt"),
+        }
+    }
+}
+
+fn show(frame: &Frame<'_>) {
+    ui::log("firmware", &frame.display(false).to_string());
+}

@@ -1,0 +1,10 @@
+//! Emulated machines, and the cable between them.
+
+mod cable;
+mod emulator;
+mod firmware;
+mod guest;
+
+pub(crate) use cable::{Cable, Mtu};
+pub(crate) use firmware::Firmware;
+pub(crate) use guest::{Guest, Output};

@@ -1,0 +1,70 @@
+//! Rust's `core` for a bare-metal target: from rustup if it can be had, and otherwise from source.
+
+mod rustup;
+mod sysroot;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Cmd, Shell, cmd};
+
+use super::cache::Cache;
+use crate::ui;
+
+/// A target that cargo can build for.
+pub(crate) struct CrossTarget {
+    pub(crate) triple: &'static str,
+    /// `None` if the toolchain itself has the target.
+    sysroot: Option<PathBuf>,
+}
+
+impl CrossTarget {
+    pub(super) fn prepare(sh: &Shell, cache: &Cache, triple: &'static str) -> Result<Self> {
+        let libraries = cmd!(sh, "rustc --print target-libdir --target {triple}").read()?;
+        if Path::new(&libraries).is_dir() {
+            return Ok(Self { triple, sysroot: None });
+        }
+
+        let rustc = Rustc::identify(sh)?;
+        let entry = format!("sysroot-{triple}-{}-{:.9}", rustc.release, rustc.commit);
+        if cache.get(&entry).is_none() {
+            match rustup::add_target(sh, triple) {
+                Ok(()) => return Ok(Self { triple, sysroot: None }),
+                Err(error) => ui::note(&format!("{error:#}")),
+            }
+        }
+        let sysroot = cache
+            .get_or_fill(&entry, |root| sysroot::build(sh, &rustc.release, triple, root))
+            .with_context(|| format!("Rust's {triple} target is missing and cannot be built"))?;
+        Ok(Self { triple, sysroot: Some(sysroot) })
+    }
+
+    /// Makes a cargo command build for this target.
+    pub(crate) fn apply<'a>(&self, cargo: Cmd<'a>) -> Cmd<'a> {
+        // Set even when empty, since the user's flags are meant for the host.
+        cargo.args(["--target", self.triple]).env("CARGO_ENCODED_RUSTFLAGS", self.encode_flags(&[]))
+    }
+
+    /// `flags` and those that this target needs, in the form of `CARGO_ENCODED_RUSTFLAGS`.
+    pub(crate) fn encode_flags(&self, flags: &[&str]) -> String {
+        let sysroot = self.sysroot.as_ref().map(|root| format!("--sysroot={}", root.display()));
+        flags.iter().copied().chain(sysroot.as_deref()).collect::<Vec<_>>().join("\x1f")
+    }
+}
+
+/// A compiler can use only the libraries that it built itself.
+struct Rustc {
+    release: String,
+    commit: String,
+}
+
+impl Rustc {
+    fn identify(sh: &Shell) -> Result<Self> {
+        let version = cmd!(sh, "rustc --version --verbose").read()?;
+        let field = |name: &str| {
+            let value = version.lines().find_map(|line| line.strip_prefix(name));
+            value.map(str::to_owned).with_context(|| format!("rustc printed no `{name}`"))
+        };
+        Ok(Self { release: field("release: ")?, commit: field("commit-hash: ")? })
+    }
+}

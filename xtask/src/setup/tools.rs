@@ -1,0 +1,66 @@
+//! Programs and libraries that must be installed, because the host or the guest runs them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::apt::Apt;
+
+/// The guest's `PATH`. A program that is elsewhere is of no use to it.
+const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
+
+enum Need {
+    HostProgram(&'static str),
+    GuestProgram(&'static str),
+    File(&'static str),
+}
+
+/// Each need, with the Debian package that meets it.
+const NEEDS: [(Need, &str); 5] = [
+    (Need::HostProgram("tshark"), "tshark"),
+    (Need::GuestProgram("ip"), "iproute2"),
+    (Need::GuestProgram("rdma"), "iproute2"),
+    (Need::GuestProgram("rping"), "rdmacm-utils"),
+    (Need::File("/etc/libibverbs.d/rxe.driver"), "ibverbs-providers"),
+];
+
+fn unmet() -> impl Iterator<Item = (String, &'static str)> {
+    NEEDS.iter().filter_map(|(need, package)| {
+        let (met, what) = match need {
+            Need::HostProgram(name) => (find(name).is_some(), format!("`{name}` on the PATH")),
+            Need::GuestProgram(name) => {
+                (search(SYSTEM_PATH, name).is_some(), format!("`{name}` in {SYSTEM_PATH}"))
+            }
+            Need::File(path) => (Path::new(path).exists(), (*path).to_owned()),
+        };
+        (!met).then_some((what, *package))
+    })
+}
+
+pub(super) fn missing() -> Vec<String> {
+    unmet().map(|(what, package)| format!("{what} (Debian has it in {package})")).collect()
+}
+
+pub(super) fn install(apt: &Apt<'_>) -> Result<()> {
+    let mut packages: Vec<_> = unmet().map(|(_, package)| package).collect();
+    packages.dedup();
+    if !packages.is_empty() {
+        apt.retry_with_fresh_lists(|| apt.install(&packages))?;
+    }
+    let missing = missing();
+    ensure!(missing.is_empty(), "still missing after installing: {}", missing.join(", "));
+    Ok(())
+}
+
+pub(super) fn find(program: &str) -> Option<PathBuf> {
+    search(env::var_os("PATH")?, program)
+}
+
+pub(super) fn require(program: &str) -> Result<PathBuf> {
+    find(program).with_context(|| format!("`{program}` is not on the PATH"))
+}
+
+fn search(path: impl AsRef<std::ffi::OsStr>, program: &str) -> Option<PathBuf> {
+    env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
+}
