@@ -3,6 +3,9 @@
 #
 # A request is a line of shell that ends with a NUL. A reply is "STATUS LENGTH", a newline, and that
 # many bytes of output. One empty reply at the start says that the guest is up.
+#
+# Under emulation busybox starts several times faster than the host's programs, so it is used
+# wherever it will do.
 
 export PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin
 ulimit -l unlimited
@@ -18,7 +21,7 @@ start_job() {
 wait_job() {
     wait "${pids[$1]}"
     local status=$?
-    cat "/run/job.$1"
+    busybox cat "/run/job.$1"
     return $status
 }
 
@@ -37,6 +40,6 @@ exec 3<>"$port"
 echo "0 0" >&3
 while IFS= read -r -d '' request <&3; do
     eval "$request" </dev/null >/run/reply 2>&1 3>&-
-    echo "$? $(stat -c %s /run/reply)" >&3
-    cat /run/reply >&3
+    echo "$? $(busybox stat -c %s /run/reply)" >&3
+    busybox cat /run/reply >&3
 done

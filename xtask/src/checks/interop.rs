@@ -14,7 +14,7 @@ use crate::ui;
 
 const PINGS: usize = 3;
 
-/// Each case has a port of its own, so that none can meet what another left behind.
+/// Each size has a port of its own, so that no server meets what an earlier one left behind.
 const FIRST_PORT: u16 = 7174;
 
 pub(crate) fn run(lab: &Lab, image: &Image, mtu: Mtu, pcap: &Path) -> Result<()> {

@@ -1,9 +1,9 @@
 //! A Linux machine with Soft-RoCE, which boots once and then runs shell commands.
 //!
 //! Its files are the host's under a throw-away overlay, so every program and path of the host
-//! works in it. `guest/agent.sh` is the other half of the protocol.
+//! works in it. `xtask/guest/agent.sh` is the other half of the protocol.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::ChildStdin;
@@ -106,7 +106,7 @@ impl Guest {
 
     /// Repeats a shell command until it succeeds.
     pub(crate) fn wait_until(&mut self, condition: &str) -> Result<()> {
-        let output = self.run(&format!("until {condition}; do sleep 0.05; done"))?;
+        let output = self.run(&format!("until {condition}; do busybox sleep 0.05; done"))?;
         output.show();
         output.expect_success().with_context(|| format!("waiting for `{condition}`"))
     }
@@ -174,7 +174,7 @@ fn read_replies(mut stream: impl BufRead, deliver: &dyn Fn(Output)) -> Result<()
     while let Some(header) = stream.by_ref().lines().next().transpose()? {
         let (status, len) = header.split_once(' ').context("the agent sent a bad header")?;
         let mut text = vec![0; len.parse()?];
-        Read::read_exact(&mut stream, &mut text)?;
+        stream.read_exact(&mut text)?;
         deliver(Output { status: status.parse()?, text: String::from_utf8_lossy(&text).into() });
     }
     Ok(())

@@ -54,9 +54,15 @@ fn library_source(sh: &Shell, release: &str, download_to: &Path) -> Result<PathB
     }
     let micromamba = tools::require("micromamba")
         .context("the toolchain has no rust-src component, and nothing can fetch one")?;
-    ui::heading(&format!("Downloading rust-src {release} from conda-forge"));
+    let _busy = ui::busy(&format!("Downloading rust-src {release} from conda-forge"));
     cmd!(sh, "{micromamba} create --yes --no-deps --prefix {download_to}")
-        .args(["--override-channels", "--channel", "conda-forge", &format!("rust-src={release}")])
+        .args([
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            &format!("rust-src={release}"),
+        ])
         .run()?;
     Ok(download_to.join(SOURCE_DIR))
 }
