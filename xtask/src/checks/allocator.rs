@@ -2,26 +2,29 @@
 
 use std::fs;
 
-use anyhow::{Context, Result, bail};
-use object::{Object, ObjectSection};
+use anyhow::{Result, bail, ensure};
+use object::{Object, ObjectSymbol};
 
-use crate::image::Image;
+use crate::image::{Image, Profile};
+use crate::project::Project;
+use crate::setup::CrossTarget;
 
 /// Part of the name of each function that `#[global_allocator]` defines to get memory.
 const ENTRY_POINT: &str = "__rust_alloc";
 
-pub(crate) fn check_absent(image: &Image) -> Result<()> {
+pub(crate) fn check_absent(
+    project: &Project,
+    target: &CrossTarget,
+    name: &'static str,
+) -> Result<()> {
+    // Link-time optimisation can inline an allocator and leave no trace of its name.
+    let image = Image::build(project, target, name, Profile::Debug)?;
     let bytes = fs::read(&image.elf)?;
     let elf = object::File::parse(&*bytes)?;
-    // An inlined allocator has no symbol, but the debug information still names it.
-    for table in [".strtab", ".debug_str"] {
-        let names = elf.section_by_name(table);
-        let names = names.with_context(|| format!("{} has no {table} to search", image.name))?;
-        let names = names.uncompressed_data()?;
-        let names = String::from_utf8_lossy(&names);
-        if let Some(name) = names.split('\0').find(|name| name.contains(ENTRY_POINT)) {
-            bail!("{} links a global allocator: its {table} has {name}", image.name);
-        }
+    ensure!(elf.symbol_by_name("main").is_some(), "{name} has no symbols to search");
+    let mut symbols = elf.symbols().filter_map(|symbol| symbol.name().ok());
+    if let Some(symbol) = symbols.find(|symbol| symbol.contains(ENTRY_POINT)) {
+        bail!("{name} links a global allocator: {symbol}");
     }
     Ok(())
 }

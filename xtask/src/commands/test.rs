@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::checks::{allocator, cargo, interop};
-use crate::image::Image;
+use crate::image::{Image, Profile};
 use crate::project::Project;
 use crate::qemu::Mtu;
 use crate::setup::Lab;
@@ -36,8 +36,10 @@ fn cross_steps(project: &Project, report: &mut Report) -> Option<()> {
     report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
     report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
     report.step("firmware documentation", || cargo::firmware_doc(project, &lab.riscv32));
-    let image = report.step("firmware build", || Image::build(project, &lab.riscv32, "rping"))?;
-    report.step("no allocator", || allocator::check_absent(&image));
+    let image = report.step("firmware build", || {
+        Image::build(project, &lab.riscv32, "rping", Profile::Release)
+    })?;
+    report.step("no allocator", || allocator::check_absent(project, &lab.riscv32, image.name));
     for mtu in [Mtu::Standard, Mtu::Jumbo] {
         let pcap = project.target.join(format!("test-mtu{}.pcap", mtu.bytes()));
         let name = format!("rping with Linux, MTU {}", mtu.bytes());
