@@ -50,7 +50,7 @@ impl Manager {
         let endpoint = self.endpoints.insert(context.id, |endpoint| {
             context.prepare_qp(qp, port)?;
             let sender = Self::new_id(context.provider.random(), slot_mask, endpoint);
-            let (transaction, first_psn) =
+            let (transaction, recv_psn) =
                 (context.new_transaction(), Psn::new(context.provider.random()));
             let record = context.queues.qps.get_mut(qp)?;
             record.is_bound = true;
@@ -75,7 +75,7 @@ impl Manager {
                 ids: Ids { sender, receiver: CommId::UNKNOWN },
                 transaction,
                 peer_guid: Guid::new(0),
-                ours: Side { qpn: record.qpn, first_psn },
+                ours: Side { qpn: record.qpn, recv_psn },
                 theirs: Side::UNKNOWN,
                 terms: Terms {
                     ack_timeout: params.ack_timeout(),
@@ -115,7 +115,7 @@ impl Manager {
         };
         connection.ids.receiver = rep.ids.sender;
         connection.peer_guid = rep.guid;
-        connection.theirs = Side { qpn: rep.qpn.qpn(), first_psn: rep.psn.psn() };
+        connection.theirs = Side { qpn: rep.qpn.qpn(), recv_psn: rep.psn.psn() };
         connection.terms.rnr_retry = rep.rnr_retry >> 5;
         let info = &mut connection.info;
         info.initiator_depth = info.initiator_depth.min(rep.responder_resources);
@@ -176,7 +176,7 @@ fn request(connection: &Connection, guid: Guid, params: &ConnectParams<'_>) -> R
         qpn_responder_resources: Packed::new(ours.qpn.get(), info.responder_resources),
         initiator_depth: Packed::new(0, info.initiator_depth),
         transport: Packed::new(0, cm_timeout),
-        psn_retries: Packed::new(ours.first_psn.get(), cm_timeout | terms.retry_count),
+        psn_retries: Packed::new(ours.recv_psn.get(), cm_timeout | terms.retry_count),
         pkey: Pkey::DEFAULT.get().into(),
         mtu_rnr: params.rnr_retry(),
         cm_retries: terms.cm_retries << 4,

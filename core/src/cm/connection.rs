@@ -40,11 +40,12 @@ pub(super) enum Holder {
 #[derive(Clone, Copy)]
 pub(super) struct Side {
     pub(super) qpn: Qpn,
-    pub(super) first_psn: Psn,
+    /// The starting PSN of its message: each end chooses where the other begins.
+    pub(super) recv_psn: Psn,
 }
 
 impl Side {
-    pub(super) const UNKNOWN: Self = Self { qpn: Qpn::new(0), first_psn: Psn::new(0) };
+    pub(super) const UNKNOWN: Self = Self { qpn: Qpn::new(0), recv_psn: Psn::new(0) };
 }
 
 #[derive(Clone, Copy)]
@@ -73,10 +74,10 @@ impl Connection {
     pub(super) fn qp_changes(&self) -> [QpAttr; 2] {
         let (info, terms) = (&self.info, &self.terms);
         [
-            QpAttr::ready_to_receive(self.path, info.mtu, self.theirs.qpn, self.theirs.first_psn)
+            QpAttr::ready_to_receive(self.path, info.mtu, self.theirs.qpn, self.ours.recv_psn)
                 .with_responder_resources(info.responder_resources)
                 .with_rnr_delay(terms.rnr_delay),
-            QpAttr::ready_to_send(self.ours.first_psn)
+            QpAttr::ready_to_send(self.theirs.recv_psn)
                 .with_initiator_depth(info.initiator_depth)
                 .with_ack_timeout(terms.ack_timeout)
                 .with_retry_count(terms.retry_count)

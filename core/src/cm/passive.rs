@@ -99,7 +99,7 @@ impl Manager {
             .responder_resources
             .min(params.responder_resources())
             .min(config.responder_resources());
-        connection.ours = Side { qpn: record.qpn, first_psn: Psn::new(context.provider.random()) };
+        connection.ours = Side { qpn: record.qpn, recv_psn: Psn::new(context.provider.random()) };
         connection.terms.rnr_delay = params.rnr_delay();
         if let Err(error) = context.start_qp(qp, connection) {
             context.stop_qp(connection);
@@ -108,7 +108,7 @@ impl Manager {
         }
         rep.ids = connection.ids;
         rep.qpn = Packed::new(connection.ours.qpn.get(), 0);
-        rep.psn = Packed::new(connection.ours.first_psn.get(), 0);
+        rep.psn = Packed::new(connection.ours.recv_psn.get(), 0);
         rep.responder_resources = connection.info.responder_resources;
         rep.initiator_depth = connection.info.initiator_depth;
         rep.ack_delay = self.ack_delay << 3;
@@ -300,7 +300,7 @@ fn requested(
         transaction: U64::ZERO,
         peer_guid: req.guid,
         ours: Side::UNKNOWN,
-        theirs: Side { qpn: req.qpn_responder_resources.qpn(), first_psn: req.psn_retries.psn() },
+        theirs: Side { qpn: req.qpn_responder_resources.qpn(), recv_psn: req.psn_retries.psn() },
         terms: Terms {
             ack_timeout: AckTimeout::new(req.path.ack_timeout >> 3),
             retry_count: req.retry_count(),
