@@ -41,6 +41,13 @@ pub trait Link {
     fn set_multicast(&mut self, group: MacAddr, accept: bool) {
         let _ = (group, accept);
     }
+
+    /// The UDP source port that RoCE packets must have, on a link that sends them through a socket
+    /// and so cannot keep the one in the frame. The ICRC covers it. A MAC leaves this `None`, and
+    /// a link that wraps another passes it on.
+    fn udp_source_port(&self) -> Option<u16> {
+        None
+    }
 }
 
 /// A [`Link`] has no room for another frame until some have left.

@@ -108,6 +108,8 @@ impl<L: Link> Wire<'_, L> {
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), LinkBusy> {
         let Route { ethernet, ip, udp, .. } = self.route;
+        let source_port = self.link.udp_source_port().map_or(udp.source_port, Into::into);
+        let udp = &Udp { source_port, ..*udp };
         let (envelope, payload_len) =
             (Envelope { ethernet, ip: Ip::V4(ip), udp }, payload_len as usize);
         // A link that lends the wrong length sends a frame with no valid CRC, which is a lost one.
