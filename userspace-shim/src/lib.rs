@@ -4,4 +4,7 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+pub mod link;
+mod pcap;
 pub mod sim;

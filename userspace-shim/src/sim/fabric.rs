@@ -9,10 +9,10 @@ use bareverbs::{
     Result, Status,
 };
 use bareverbs_roce::{Adapter, Config};
-use pcap_file::pcap::PcapWriter;
 
 use super::switch::SharedSwitch;
 use super::{Faults, SimLink, Stats};
+use crate::pcap::Recorder;
 
 /// A device on a [`Fabric`].
 pub type Node = Device<Adapter<SimLink>>;
@@ -78,9 +78,7 @@ impl Fabric {
     ///
     /// If the file's header cannot be written. Later errors come from [`end_capture`](Self::end_capture).
     pub fn capture(&self, out: impl Write + Send + 'static) -> io::Result<()> {
-        let tap =
-            PcapWriter::new(Box::new(out) as Box<dyn Write + Send>).map_err(io::Error::other)?;
-        self.switch.lock().tap = Some(Ok(tap));
+        self.switch.lock().tap = Some(Recorder::new(out)?);
         Ok(())
     }
 
@@ -91,7 +89,7 @@ impl Fabric {
     /// The first write that failed.
     pub fn end_capture(&self) -> io::Result<()> {
         let tap = self.switch.lock().tap.take();
-        tap.map_or(Ok(()), |tap| tap?.into_writer().flush())
+        tap.map_or(Ok(()), Recorder::finish)
     }
 
     /// The virtual time.

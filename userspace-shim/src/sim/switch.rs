@@ -2,16 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bareverbs::Instant;
 use bareverbs_hal::MacAddr;
-use pcap_file::pcap::{PcapPacket, PcapWriter};
 
 use super::Faults;
 use super::dice::Dice;
+use crate::pcap::Recorder;
 
 /// The most frames that wait for one station.
 const INBOX: usize = 4096;
@@ -43,7 +42,6 @@ pub struct Stats {
 }
 
 pub(super) type Filter = Box<dyn FnMut(&[u8]) -> bool + Send>;
-pub(super) type Tap = PcapWriter<Box<dyn Write + Send>>;
 
 pub(super) struct Station {
     pub(super) mac: MacAddr,
@@ -77,8 +75,7 @@ pub(super) struct Switch {
     pub(super) stations: Vec<Station>,
     pub(super) stats: Stats,
     pub(super) filter: Option<Filter>,
-    /// The capture, or the error that ended it.
-    pub(super) tap: Option<io::Result<Tap>>,
+    pub(super) tap: Option<Recorder>,
     /// Something has changed that the nodes should see before the clock moves.
     pub(super) changed: bool,
     faults: Faults,
@@ -148,7 +145,9 @@ impl Switch {
         if !self.stations[from].carrier() {
             return self.stats.no_carrier += 1;
         }
-        self.record(frame);
+        if let Some(tap) = &mut self.tap {
+            tap.record(self.now.since(Instant::ZERO), frame);
+        }
         if self.filter.as_mut().is_some_and(|passes| !passes(frame)) {
             return self.stats.lost += 1;
         }
@@ -161,16 +160,6 @@ impl Switch {
             }
         }
         self.stats.misaddressed += u64::from(!is_addressed);
-    }
-
-    fn record(&mut self, frame: &[u8]) {
-        let Some(Ok(tap)) = &mut self.tap else { return };
-        let len = u32::try_from(frame.len()).unwrap_or(u32::MAX);
-        if let Err(error) =
-            tap.write_packet(&PcapPacket::new(self.now.since(Instant::ZERO), len, frame))
-        {
-            self.tap = Some(Err(io::Error::other(error)));
-        }
     }
 
     /// Puts a frame on its way to one station, through the faults.

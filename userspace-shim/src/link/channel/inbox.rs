@@ -1,0 +1,110 @@
+//! The datagrams that one system call read, taken one by one where they lie.
+
+use std::net::SocketAddrV4;
+use std::ops::{Range, RangeInclusive};
+use std::os::fd::BorrowedFd;
+
+use rustix::io::Errno;
+use rustix::net::AddressFamily;
+
+use super::HEADROOM;
+use crate::link::LinkDrops;
+use crate::link::sys::batch::{self, Arrival, BATCH};
+
+/// What lies before each buffer: the headroom, rounded up to a cache line.
+const GAP: usize = HEADROOM.next_multiple_of(64);
+
+pub(crate) struct Inbox {
+    bytes: Box<[u8]>,
+    /// The bytes of one gap and one buffer.
+    stride: usize,
+    lens: RangeInclusive<usize>,
+    arrivals: [Arrival; BATCH],
+    /// The buffers that still hold something.
+    unread: Range<usize>,
+    /// How far the first of those has been taken.
+    offset: usize,
+    /// Whether the last read left nothing in the kernel.
+    was_drained: bool,
+}
+
+impl Inbox {
+    /// For messages of up to `message_len` bytes, made of datagrams with one of `lens`.
+    pub(crate) fn new(lens: RangeInclusive<usize>, message_len: usize) -> Self {
+        // A byte to spare shows up a message that is too long, on a device that cuts it silently.
+        let stride = GAP + (message_len + 1).next_multiple_of(GAP);
+        Self {
+            bytes: vec![0; stride * BATCH].into(),
+            stride,
+            lens,
+            arrivals: [Arrival::single(0); BATCH],
+            unread: 0..0,
+            offset: 0,
+            was_drained: true,
+        }
+    }
+
+    pub(super) const fn lens(&self) -> &RangeInclusive<usize> {
+        &self.lens
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.unread.is_empty()
+    }
+
+    #[inline]
+    pub(super) const fn was_drained(&self) -> bool {
+        self.was_drained
+    }
+
+    pub(crate) fn read_socket(
+        &mut self,
+        socket: BorrowedFd<'_>,
+        family: AddressFamily,
+    ) -> Result<(), Errno> {
+        let buffers = self.bytes.chunks_exact_mut(self.stride).map(|slot| &mut slot[GAP..]);
+        let filled = batch::receive(socket, family, buffers, &mut self.arrivals);
+        self.unread = 0..filled.unwrap_or(0);
+        self.was_drained = self.unread.end < BATCH;
+        filled.map(drop)
+    }
+
+    /// Reads one frame, which is all that a device gives at a time.
+    pub(crate) fn read_device(&mut self, device: BorrowedFd<'_>) -> Result<(), Errno> {
+        let len = rustix::io::read(device, &mut self.bytes[GAP..self.stride]);
+        self.was_drained = len.is_err();
+        (self.arrivals[0], self.unread) = (Arrival::single(len?), 0..1);
+        Ok(())
+    }
+
+    /// Takes the next datagram of a proper length. Gives its place, and who sent it.
+    #[inline]
+    pub(super) fn take(&mut self, drops: &mut LinkDrops) -> Option<(Range<usize>, SocketAddrV4)> {
+        while !self.is_empty() {
+            let Arrival { len: whole, segment, from } = self.arrivals[self.unread.start];
+            let start = self.unread.start * self.stride + GAP + self.offset;
+            let len = segment.min(whole - self.offset);
+            self.offset += len;
+            let was_cut = self.offset > self.stride - GAP;
+            if self.offset == whole {
+                (self.unread.start, self.offset) = (self.unread.start + 1, 0);
+            }
+            if len < *self.lens.start() {
+                drops.too_short += 1;
+            } else if len > *self.lens.end() || was_cut {
+                drops.too_long += 1;
+            } else {
+                return Some((start..start + len, from));
+            }
+        }
+        None
+    }
+
+    /// The datagram that was just taken, after its headroom. That is a gap, or the end of a
+    /// datagram that is done with.
+    #[inline]
+    pub(super) fn with_headroom(&mut self, place: Range<usize>) -> &mut [u8] {
+        &mut self.bytes[place.start - HEADROOM..place.end]
+    }
+}
