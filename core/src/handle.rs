@@ -1,28 +1,25 @@
 //! Handles: typed names for a device's objects.
 
 use core::fmt;
-use core::num::NonZeroU32;
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use crate::{Error, Result, Status};
 
-/// Tells one open device from every other in the program.
+/// Tells one client of one device from every other in the program. It is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct DeviceId(NonZeroU32);
+pub(crate) struct DeviceId(u32);
 
 impl DeviceId {
     /// An id that was never given out before.
     pub(crate) fn unique() -> Result<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |id| id.checked_add(1))
-            .ok()
-            .and_then(NonZeroU32::new)
             .map(Self)
-            .ok_or(Error::new(Status::InsufficientResources, "device ids"))
+            .map_err(|_| Error::new(Status::InsufficientResources, "device ids"))
     }
 
     pub(crate) const fn get(self) -> u32 {
-        self.0.get()
+        self.0
     }
 }
 
@@ -43,13 +40,20 @@ pub(crate) trait Handle: Copy {
 
     fn from_key(key: Key) -> Self;
     fn key(self) -> Key;
+
+    /// The client that created the object.
+    #[inline]
+    fn owner(self) -> DeviceId {
+        DeviceId(self.key().device)
+    }
 }
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident, $text:literal, $limit:literal;)*) => {$(
         $(#[$doc])*
         ///
-        /// Like every handle, it gives `InvalidHandle` on another device or once its object is gone.
+        /// Like every handle, it gives `InvalidHandle` on another device, to another client, and once
+        /// its object is gone.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         pub struct $name(pub(crate) Key);

@@ -66,26 +66,27 @@ mod ports;
 pub mod provider;
 mod queues;
 mod request;
-mod shared;
+mod sharing;
 mod status;
 mod storage;
 mod types;
 
 pub use attr::{
-    Access, AddressVector, Atomicity, Capabilities, CompletionFlags, DeviceAttr, Grh, LinkLayer,
-    MadAddress, MigrationState, Opcode, PortAttr, PortCapabilities, PortState, QpAttr, QpConfig,
-    QpMask, QpSizes, QpState, QpType, SrqAttr, Text, WorkCompletion,
+    Access, Address, AddressVector, Atomicity, Capabilities, CompletionFlags, DeviceAttr,
+    DeviceChange, DeviceMask, Grh, LinkLayer, MadAddress, MigrationState, Opcode, PortAttr,
+    PortCapabilities, PortChange, PortMask, PortState, QpAttr, QpConfig, QpMask, QpSizes, QpState,
+    QpType, SrqAttr, Text, WorkCompletion,
 };
 pub use buffer::{Buffer, Exposed, Frozen, Inline, Memory, Segment, Segments, Sink, Source, Token};
 pub use cm::{CmCounters, ConnectParams, EndpointInfo, EndpointState, RejectReason};
 pub use device::Device;
 pub use error::{Error, Refused, Result};
-pub use event::{Event, EventKind, PortChanges};
+pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortChanges};
 pub use handle::{Cq, Endpoint, Listener, Mr, Pd, Qp, Srq};
 #[doc(no_inline)]
 pub use provider::Provider;
 pub use queues::{Batch, Completion, Request};
-pub use shared::{Lock, Shared, SpinLock};
+pub use sharing::{Client, DeviceSelector, Lock, Registry, Shared, SharedRef, SpinLock};
 pub use status::{Severity, Status};
 pub use storage::{Arena, Capacity, StaticBytes};
 pub use types::{

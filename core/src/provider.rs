@@ -15,12 +15,31 @@ pub use crate::event::Notice;
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Timers};
 use crate::{
-    Access, Cq, DeviceAttr, Error, Gid, Instant, MadAddress, Mr, Pd, Pkey, Port, PortAttr, Qp,
-    QpAttr, QpConfig, QpState, Qpn, Result, Status, WorkCompletion,
+    Access, Arm, Cq, DeviceAttr, DeviceChange, Error, Gid, Instant, MadAddress, Mr, Pd, Pkey, Port,
+    PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn, Result, Status, WorkCompletion,
 };
 
 /// The bytes in a management datagram.
 pub const MAD_LEN: usize = 256;
+
+/// What [`Device::provider_data`](crate::Device::provider_data) is asked about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Object {
+    /// The device itself.
+    Device,
+    /// A protection domain.
+    Pd(Pd),
+    /// A completion queue.
+    Cq(Cq),
+    /// A queue pair.
+    Qp(Qp),
+}
+
+/// Words that a provider keeps for an object, such as the addresses of its ring and its doorbell.
+/// The provider's documentation says what each means. Those that it does not use are 0.
+pub type ProviderData = [u64; 8];
 
 /// Posting and polling: the part of a [`Provider`] that touches only a CQ and its QPs.
 ///
@@ -85,6 +104,13 @@ pub unsafe trait DataPath {
     ///
     /// `BufferOverflow` if the CQ has overflowed and its remaining completions have been taken.
     fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize>;
+
+    /// Asks for one [`Notice::Completion`] when the CQ gets what `arm` names. Arming an armed CQ
+    /// leaves it armed for whichever comes first.
+    fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
+        let _ = (cq, arm);
+        Err(Error::new(Status::NotSupported, "arming a CQ"))
+    }
 }
 
 /// An RDMA adapter, as a [`Device`](crate::Device) drives it. A method that fails changes nothing.
@@ -113,6 +139,31 @@ pub unsafe trait Provider: DataPath {
     /// Does a bounded amount of work and reports what happened. Gives the time at which it next
     /// needs a call even if nothing arrives: `now` or earlier if work is left.
     fn poll(&mut self, now: Instant, notify: &mut dyn FnMut(Notice)) -> Option<Instant>;
+
+    /// The caller is about to sleep, so a completion on any CQ that is not armed must raise an
+    /// interrupt too, though no notice. Gives `true` if one may have come before that took effect.
+    /// The default suits a provider that completes requests only inside its own methods.
+    fn prepare_sleep(&mut self) -> bool {
+        false
+    }
+
+    /// Applies the fields of `change` that its mask names.
+    fn modify_device(&mut self, change: &DeviceChange) -> Result<()> {
+        let _ = change;
+        Err(Error::new(Status::NotSupported, "modify_device"))
+    }
+
+    /// Changes a port.
+    fn modify_port(&mut self, port: Port, change: &PortChange) -> Result<()> {
+        let _ = (port, change);
+        Err(Error::new(Status::NotSupported, "modify_port"))
+    }
+
+    /// What a caller needs to drive an object directly.
+    fn provider_data(&self, object: Object) -> Result<ProviderData> {
+        let _ = object;
+        Err(Error::new(Status::NotSupported, "provider_data"))
+    }
 
     /// All of a port's changes have been read. A provider whose notifications fire once asks for
     /// the next one here.

@@ -4,7 +4,7 @@ use zerocopy::network_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::layout::{attributes, nested};
-use crate::{Gid, Lid, Port, Qkey, Qpn};
+use crate::{Gid, Guid, Lid, Pkey, Port, Qkey, Qpn};
 
 /// A global route header: 40 bytes, as on the wire. It has the form of an IPv6 header.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -156,4 +156,18 @@ impl MadAddress {
     }
 }
 
-nested!(Grh, AddressVector);
+attributes! {
+    /// One of a device's own addresses.
+    pub struct Address[32] {
+        /// The address. On RoCE it is an [IP address](Gid::ip).
+        gid, with_gid: Gid;
+        /// The device's node GUID.
+        device, with_device: Guid;
+        /// The port's first P_Key.
+        pkey, with_pkey: Pkey;
+        /// The port that has it.
+        port, with_port: Port;
+    }
+}
+
+nested!(Gid, Grh, AddressVector);

@@ -38,6 +38,12 @@ flags! {
         const NOTIFY_AFTER_N = 1 << 14;
         /// Endpoints can listen and connect.
         const CONNECTIONS = 1 << 32;
+        /// The device's description and system image GUID can be changed.
+        const MODIFY_DEVICE = 1 << 33;
+        /// A port's capability bits can be changed, and its counters reset.
+        const MODIFY_PORT = 1 << 34;
+        /// The provider tells what it keeps for each object.
+        const PROVIDER_DATA = 1 << 35;
     }
 }
 
@@ -126,5 +132,7 @@ attributes! {
         ack_delay, with_ack_delay: u8;
         /// How many ports it has.
         port_count, with_port_count: u8;
+        /// The node description, which management tools show.
+        description, with_description: Text;
     }
 }

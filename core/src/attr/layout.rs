@@ -6,7 +6,9 @@ use core::marker::PhantomData;
 use zerocopy::little_endian::{U16, U32, U64};
 
 use crate::handle::Key;
-use crate::{AckTimeout, Cq, Guid, Lid, Mtu, Pd, Port, Psn, Qkey, Qpn, RnrDelay, Srq, Status};
+use crate::{
+    AckTimeout, Cq, Guid, Lid, Mtu, Pd, Pkey, Port, Psn, Qkey, Qpn, RnrDelay, Srq, Status,
+};
 
 /// A value that an attribute struct can hold.
 pub(crate) trait Field {
@@ -77,6 +79,7 @@ numbers!(
     Psn as u32,
     Qkey as u32,
     Lid as u16,
+    Pkey as u16,
     Port as u8,
     AckTimeout as u8,
     RnrDelay as u8

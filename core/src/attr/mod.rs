@@ -2,6 +2,7 @@
 //! any bytes make one, so verbs check it on use.
 
 mod address;
+mod change;
 mod completion;
 mod device;
 pub(crate) mod layout;
@@ -10,7 +11,8 @@ mod qp;
 mod text;
 pub(crate) mod transition;
 
-pub use address::{AddressVector, Grh, MadAddress};
+pub use address::{Address, AddressVector, Grh, MadAddress};
+pub use change::{DeviceChange, DeviceMask, PortChange, PortMask};
 pub use completion::{CompletionFlags, Opcode, WorkCompletion};
 pub use device::{Atomicity, Capabilities, DeviceAttr};
 pub use port::{LinkLayer, PortAttr, PortCapabilities, PortState};

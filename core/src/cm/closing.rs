@@ -6,6 +6,7 @@ use super::connection::Holder;
 use super::manager::{count, is_from_peer};
 use super::message::{Body, Drep, Dreq, Mad, Packed, Rej};
 use super::{Context, EndpointState, Manager, RejectReason};
+use crate::handle::DeviceId;
 use crate::{Endpoint, Error, Instant, MadAddress, Provider, Result, Status};
 
 impl Manager {
@@ -59,18 +60,39 @@ impl Manager {
         Ok(())
     }
 
-    /// Ends every listener and endpoint, and sends each peer its last message once.
+    pub(crate) fn has_objects_of(&self, client: DeviceId) -> bool {
+        self.listeners.owned_by(client).next().is_some()
+            || self.endpoints.owned_by(client).any(|(_, held)| held.holder != Holder::Nobody)
+    }
+
+    /// Lets go of the listeners and endpoints of clients that have closed.
+    pub(crate) fn destroy_objects<P: Provider + ?Sized>(
+        &mut self,
+        _: &mut Context<'_, P>,
+        is_gone: impl Fn(DeviceId) -> bool,
+    ) {
+        let mut slot = 0;
+        while let Some(listener) = self.listeners.next_from(&mut slot, &is_gone) {
+            let _ = self.destroy_listener(listener);
+        }
+        slot = 0;
+        while let Some(endpoint) = self.endpoints.next_from(&mut slot, &is_gone) {
+            let _ = self.release(endpoint);
+        }
+    }
+
+    /// Ends the current client's listeners and endpoints, and sends each peer its last message now,
+    /// in case no poll follows.
     pub(crate) fn close<P: Provider + ?Sized>(&mut self, context: &mut Context<'_, P>) {
-        for index in 0..self.listeners.capacity() {
-            if let Some(listener) = self.listeners.handle_at(index) {
-                self.reject_backlog(listener);
-                if let Ok(record) = self.listeners.get_mut(listener) {
-                    record.backlog = 0;
-                }
+        let (client, mut slot) = (context.id, 0);
+        while let Some(listener) = self.listeners.next_from(&mut slot, |owner| owner == client) {
+            self.reject_backlog(listener);
+            if let Ok(record) = self.listeners.get_mut(listener) {
+                record.backlog = 0;
             }
         }
-        for index in 0..self.endpoints.capacity() {
-            let Some(endpoint) = self.endpoints.handle_at(index) else { continue };
+        slot = 0;
+        while let Some(endpoint) = self.endpoints.next_from(&mut slot, |owner| owner == client) {
             self.end(context, endpoint);
             if let Ok(connection) = self.endpoints.get(endpoint)
                 && connection.unsent

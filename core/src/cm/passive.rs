@@ -10,6 +10,7 @@ use super::manager::{ListenerRecord, count, is_from_peer};
 use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, Subject, fill};
 use super::{ConnectParams, Context, EndpointInfo, EndpointState, Manager, RejectReason};
 use crate::error::ensure;
+use crate::handle::Handle;
 use crate::{
     AckTimeout, Endpoint, Error, Listener, MadAddress, Mtu, Provider, Psn, Qp, Result, RnrDelay,
     Status, ports,
@@ -232,7 +233,7 @@ impl Manager {
             self.make_room();
             self.arrivals = self.arrivals.wrapping_add(1);
             let (slot_mask, holder) = (self.slot_mask(), Holder::Backlog(listener, self.arrivals));
-            let inserted = self.endpoints.insert(context.id, |endpoint| {
+            let inserted = self.endpoints.insert(listener.owner(), |endpoint| {
                 let id = Self::new_id(context.provider.random(), slot_mask, endpoint);
                 Ok(Connection {
                     holder,

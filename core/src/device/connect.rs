@@ -24,19 +24,19 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// The address that a listener has, with its port filled in.
     pub fn listener_address(&self, listener: Listener) -> Result<SocketAddr> {
-        self.cm.listener_address(listener)
+        self.cm.listener_address(self.own(listener)?)
     }
 
     /// Takes a listener's oldest request. Answer it with [`accept`](Self::accept) or
     /// [`reject`](Self::reject).
     pub fn next_request(&mut self, listener: Listener) -> Result<Option<Endpoint>> {
-        self.cm.next_request(listener)
+        self.cm.next_request(self.own(listener)?)
     }
 
     /// Stops listening, and rejects the requests that were not taken. The others are unaffected.
     pub fn destroy_listener(&mut self, listener: Listener) -> Result<()> {
         self.hasten();
-        self.cm.destroy_listener(listener)
+        self.cm.destroy_listener(self.own(listener)?)
     }
 
     /// Starts to connect `qp`, which is in `Reset` or `Init`, to a listener at `peer`.
@@ -56,6 +56,7 @@ impl<P: Provider + ?Sized> Device<P> {
         params: &ConnectParams<'_>,
     ) -> Result<Endpoint> {
         self.ensure_open()?;
+        self.own(qp)?;
         self.hasten();
         let (cm, mut context) = self.cm();
         cm.connect(&mut context, qp, peer.into(), params)
@@ -71,6 +72,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// peer has given up.
     pub fn accept(&mut self, endpoint: Endpoint, qp: Qp, params: &ConnectParams<'_>) -> Result<()> {
         self.hasten();
+        self.own(endpoint).and(self.own(qp))?;
         let (cm, mut context) = self.cm();
         cm.accept(&mut context, endpoint, qp, params)
     }
@@ -83,7 +85,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// [`accept`](Self::accept).
     pub fn reject(&mut self, endpoint: Endpoint, private_data: &[u8]) -> Result<()> {
         self.hasten();
-        self.cm.reject(endpoint, private_data)
+        self.cm.reject(self.own(endpoint)?, private_data)
     }
 
     /// Ends a connection, or gives up on making or answering one. Its QP moves to the error state
@@ -91,13 +93,14 @@ impl<P: Provider + ?Sized> Device<P> {
     /// has already ended.
     pub fn disconnect(&mut self, endpoint: Endpoint) -> Result<()> {
         self.hasten();
+        self.own(endpoint)?;
         let (cm, mut context) = self.cm();
         cm.disconnect(&mut context, endpoint)
     }
 
     /// An endpoint's state, addresses and the peer's private data.
     pub fn endpoint(&self, endpoint: Endpoint) -> Result<&EndpointInfo> {
-        self.cm.info(endpoint)
+        self.cm.info(self.own(endpoint)?)
     }
 
     /// [Disconnects](Self::disconnect) an endpoint and lets go of it. The device goes on telling

@@ -36,6 +36,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// `InvalidParameterMix` if `cq` is a raw one.
     #[inline]
     pub fn poll_cq(&mut self, cq: Cq) -> Result<Option<Completion>> {
+        let cq = self.own(cq)?;
         let completion = self.queues.take_completion(&mut self.provider, cq)?;
         if let Some(failed) = completion.as_ref().filter(|done| done.status() != Status::Success) {
             self.queues.stop_if_failing(&mut self.provider, failed.qp());
@@ -50,14 +51,28 @@ impl<P: Provider + ?Sized> Device<P> {
     /// `Busy` if a QP uses it, or it has completions that were not taken or an event that was not
     /// acknowledged.
     pub fn destroy_cq(&mut self, cq: Cq) -> Result<()> {
-        let record = self.queues.cqs.get(cq)?;
-        ensure(record.users == 0, Status::Busy, "a QP uses the CQ")?;
-        let unread = record.ledger.as_ref().is_some_and(|ledger| ledger.has_ready());
-        ensure(!unread, Status::Busy, "the CQ has unread completions")?;
+        let record = self.cq(cq)?;
+        ensure(!record.has_ready(), Status::Busy, "the CQ has unread completions")?;
         ensure(record.unacked_events == 0, Status::Busy, "the CQ has an unacknowledged event")?;
+        self.release_cq(cq)
+    }
+
+    pub(super) fn release_cq(&mut self, cq: Cq) -> Result<()> {
+        ensure(self.queues.cqs.get(cq)?.users == 0, Status::Busy, "a QP uses the CQ")?;
         // SAFETY: no QP uses it.
         unsafe { self.provider.destroy_cq(cq) }?;
-        self.events.purge(|kind| kind.cq() == Some(cq));
-        self.queues.cqs.remove(cq).map(drop)
+        self.purge_events(|kind| kind.cq() == Some(cq));
+        let waiter = self.queues.cqs.remove(cq)?.waiter;
+        self.displace(waiter);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn cq(&self, cq: Cq) -> Result<&CqRecord> {
+        self.queues.cqs.get(self.own(cq)?)
+    }
+
+    pub(super) fn cq_mut(&mut self, cq: Cq) -> Result<&mut CqRecord> {
+        self.queues.cqs.get_mut(self.own(cq)?)
     }
 }

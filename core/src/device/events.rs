@@ -3,13 +3,15 @@
 use core::task::{Context, Poll};
 
 use super::Device;
-use crate::{Error, Event, EventKind, Provider, Result, Status, ports};
+use super::calls::register;
+use crate::{Event, EventHandler, EventKind, Provider, Result, ports};
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Takes the next event that [`poll`](Self::poll) has found. Port events come first.
     pub fn next_event(&mut self) -> Option<Event> {
-        let (event, drained) = self.events.next(|port| ports::is_active(&self.provider, port))?;
-        if let Some(port) = drained.filter(|_| !self.closed) {
+        let client = self.clients.current_mut();
+        let (event, drained) = client.events.next(|port| ports::is_active(&self.provider, port))?;
+        if let Some(port) = drained.filter(|_| !client.is_closed) {
             self.provider.arm_port(port);
         }
         self.count_unacked(event.kind(), 1);
@@ -26,10 +28,9 @@ impl<P: Provider + ?Sized> Device<P> {
         if let Some(event) = self.next_event() {
             return Poll::Ready(Ok(event));
         }
-        if self.closed {
-            return Poll::Ready(Err(Error::new(Status::Cancelled, "the device is closed")));
-        }
-        self.waiter.register(context.waker());
+        self.ensure_waitable()?;
+        let displaced = register(&mut self.clients.current_mut().waiter, context.waker());
+        self.displace(displaced);
         Poll::Pending
     }
 
@@ -38,8 +39,20 @@ impl<P: Provider + ?Sized> Device<P> {
         self.count_unacked(event.kind(), -1);
     }
 
+    /// The handler that is called after a poll which found events for this client.
+    pub fn event_handler(&self) -> Option<EventHandler> {
+        self.clients.current().on_event
+    }
+
+    /// Sets [`event_handler`](Self::event_handler).
+    pub fn set_event_handler(&mut self, handler: Option<EventHandler>) {
+        self.clients.current_mut().on_event = handler;
+    }
+
+    /// An event about another client's object does not hold that object up.
     fn count_unacked(&mut self, kind: EventKind, change: i32) {
         let count = match (kind.qp(), kind.cq()) {
+            _ if kind.owner() != Some(self.id) => return,
             (Some(qp), _) => self.queues.qps.get_mut(qp).map(|record| &mut record.unacked_events),
             (_, Some(cq)) => self.queues.cqs.get_mut(cq).map(|record| &mut record.unacked_events),
             _ => return,
@@ -47,5 +60,10 @@ impl<P: Provider + ?Sized> Device<P> {
         if let Ok(count) = count {
             *count = count.saturating_add_signed(change);
         }
+    }
+
+    /// Forgets the unread events of an object that is gone.
+    pub(super) fn purge_events(&mut self, is_gone: impl Fn(EventKind) -> bool) {
+        self.clients.iter_mut().for_each(|client| client.events.purge(&is_gone));
     }
 }

@@ -182,7 +182,7 @@ impl<P: Provider + ?Sized> Device<P> {
 
     pub(super) fn make_room_for_region(&mut self, pd: Pd) -> Result<()> {
         self.ensure_open()?;
-        self.pds.get(pd)?;
+        self.pds.get(self.own(pd)?)?;
         if self.regions.is_full() {
             self.release_regions(RegionRecord::is_unreachable)?;
         }
@@ -191,7 +191,7 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// The region of `span`, if it is this device's and has no other token.
     fn sole_token(&self, span: &Span) -> Result<Mr> {
-        let mr = span.region().mr;
+        let mr = self.own(span.region().mr)?;
         self.regions.get(mr)?;
         // The table holds one share and `span` the other.
         ensure(span.region().owners() == 2, Status::Busy, "the region has other tokens")?;
@@ -224,9 +224,9 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     pub(super) fn release_regions(&mut self, which: impl Fn(&RegionRecord) -> bool) -> Result<()> {
-        for index in 0..self.regions.capacity() {
-            let mr = self.regions.handle_at(index);
-            if let Some(mr) = mr.filter(|&mr| self.regions.get(mr).is_ok_and(&which)) {
+        let mut slot = 0;
+        while let Some(mr) = self.regions.next_from(&mut slot, |_| true) {
+            if self.regions.get(mr).is_ok_and(&which) {
                 self.release_region(mr)?;
             }
         }

@@ -4,7 +4,7 @@
 
 use super::Device;
 use crate::error::ensure;
-use crate::queues::QpRecord;
+use crate::queues::{Poster, QpRecord};
 use crate::{
     Batch, Provider, Qp, QpAttr, QpConfig, QpSizes, QpType, Qpn, Refused, Request, Result, Sink,
     Source, Status,
@@ -23,8 +23,8 @@ impl<P: Provider + ?Sized> Device<P> {
         ensure(config.qp_type() != QpType::Unknown, Status::InvalidParameter, "qp_type")?;
         ensure(config.qp_type() == QpType::Rc, Status::NotSupported, "qp_type")?;
         ensure(config.srq().is_none(), Status::InvalidHandle, "srq")?;
-        self.pds.get(config.pd())?;
-        let is_raw = |cq| self.queues.cqs.get(cq).map(|record| record.ledger.is_none());
+        self.pds.get(self.own(config.pd())?)?;
+        let is_raw = |cq| self.cq(cq).map(|record| record.ledger.is_none());
         let raw = is_raw(config.send_cq())?;
         ensure(
             raw == is_raw(config.recv_cq())?,
@@ -69,17 +69,18 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// A QP's number, which its peer needs.
     pub fn qpn(&self, qp: Qp) -> Result<Qpn> {
-        self.queues.qps.get(qp).map(|record| record.qpn)
+        let is_cm = self.clients.cm_role == Some(self.id);
+        if is_cm { self.queues.qps.get(qp) } else { self.qp(qp) }.map(|record| record.qpn)
     }
 
     /// What a QP was created with.
     pub fn qp_config(&self, qp: Qp) -> Result<QpConfig> {
-        self.queues.qps.get(qp).map(|record| record.config)
+        self.qp(qp).map(|record| record.config)
     }
 
     /// A QP's attributes, with its state as it is now.
     pub fn query_qp(&self, qp: Qp) -> Result<QpAttr> {
-        self.queues.query(&self.provider, qp)
+        self.queues.query(&self.provider, self.own(qp)?)
     }
 
     /// Changes a QP's state or attributes. A move to `Error` or `Reset` completes all of a safe
@@ -91,6 +92,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// attribute or has one that it does not take, and `InvalidParameter` for a value out of range.
     /// The error names the attribute.
     pub fn modify_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {
+        self.own(qp)?;
         self.ensure_open()?;
         self.hasten();
         self.queues.modify(&mut self.provider, qp, change)
@@ -103,19 +105,35 @@ impl<P: Provider + ?Sized> Device<P> {
     /// `Busy` if an endpoint is connecting or connected with it, or it has an event that was not
     /// acknowledged.
     pub fn destroy_qp(&mut self, qp: Qp) -> Result<()> {
-        let record = self.queues.qps.get(qp)?;
+        let record = self.qp(qp)?;
         ensure(!record.is_bound, Status::Busy, "an endpoint uses the QP")?;
         ensure(record.unacked_events == 0, Status::Busy, "the QP has an unacknowledged event")?;
         if !record.is_raw {
             // If it will not stop, its completions say so, and destroying it may still work.
             let _ = self.queues.stop(&mut self.provider, qp);
         }
+        self.release_qp(qp)
+    }
+
+    /// Destroys a QP that is raw, or has been stopped.
+    pub(super) fn release_qp(&mut self, qp: Qp) -> Result<()> {
         // SAFETY: core holds no more requests for it.
         unsafe { self.provider.destroy_qp(qp) }?;
         let record = self.queues.qps.remove(qp)?;
         self.count_user(&record.config, -1);
-        self.events.purge(|kind| kind.qp() == Some(qp));
+        self.purge_events(|kind| kind.qp() == Some(qp));
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn qp(&self, qp: Qp) -> Result<&QpRecord> {
+        self.queues.qps.get(self.own(qp)?)
+    }
+
+    #[inline]
+    fn poster(&mut self, qp: Qp, is_recv: bool) -> Result<Poster<'_, P>> {
+        self.own(qp)?;
+        self.queues.poster(&mut self.provider, qp, is_recv)
     }
 
     /// Posts a request to a QP's send queue. Its tokens come back in its completion.
@@ -135,7 +153,7 @@ impl<P: Provider + ?Sized> Device<P> {
     #[inline]
     pub fn post_send<S: Source>(&mut self, qp: Qp, request: Request<S>) -> Result<(), Refused<S>> {
         self.hasten();
-        match self.queues.poster(&mut self.provider, qp, false) {
+        match self.poster(qp, false) {
             Ok(mut poster) => poster.send(request, false),
             Err(error) => Err(error.giving_back(request.into_segments())),
         }
@@ -149,7 +167,7 @@ impl<P: Provider + ?Sized> Device<P> {
     #[inline]
     pub fn batch(&mut self, qp: Qp) -> Result<Batch<'_, P>> {
         self.hasten();
-        Ok(self.queues.poster(&mut self.provider, qp, false)?.into_batch())
+        Ok(self.poster(qp, false)?.into_batch())
     }
 
     /// Posts a receive for the peer's next send, or write with immediate data. Its tokens come back
@@ -160,7 +178,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// As for [`post_send`](Self::post_send).
     #[inline]
     pub fn post_recv<S: Sink>(&mut self, qp: Qp, into: S, context: u64) -> Result<(), Refused<S>> {
-        match self.queues.poster(&mut self.provider, qp, true) {
+        match self.poster(qp, true) {
             Ok(mut poster) => poster.recv(into, context),
             Err(error) => Err(error.giving_back(into)),
         }

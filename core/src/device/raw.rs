@@ -73,7 +73,7 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
 
     /// Ends a registration from [`register`](Self::register). Requests that still use it fail.
     pub fn deregister(&mut self, mr: Mr) -> Result<()> {
-        ensure(self.0.regions.get(mr)?.region.is_none(), Status::InvalidHandle, "mr")?;
+        ensure(self.0.regions.get(self.0.own(mr)?)?.region.is_none(), Status::InvalidHandle, "mr")?;
         self.0.release_region(mr).map(drop)
     }
 
@@ -135,7 +135,7 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     /// is empty.
     #[inline]
     pub fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
-        let is_raw = self.0.queues.cqs.get(cq)?.ledger.is_none();
+        let is_raw = self.0.cq(cq)?.ledger.is_none();
         ensure(is_raw, Status::InvalidParameterMix, "the CQ is not a raw one")?;
         self.0.provider.poll_cq(cq, into)
     }
@@ -148,7 +148,7 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         requests: &'r [R],
         check: impl Fn(&QpRecord, &R) -> Result<u32>,
     ) -> (&'r [R], Result<(), PostError>) {
-        let record = self.0.queues.qps.get(qp).and_then(|record| {
+        let record = self.0.qp(qp).and_then(|record| {
             ensure(record.is_raw, Status::InvalidParameterMix, "the QP is not a raw one")
                 .map(|()| record)
         });

@@ -1,20 +1,18 @@
-//! What a device is made of; opening, querying and running it.
+//! What a device is made of, and how one is opened.
 
 use core::fmt;
 
+use super::calls::Calls;
+use super::clients::Clients;
 use crate::buffer::Region;
 use crate::cm::{Context, Manager};
 use crate::error::ensure;
-use crate::event::{EventQueue, MAX_PORTS, Notice, Waiter};
+use crate::event::MAX_PORTS;
 use crate::handle::DeviceId;
-use crate::provider::View;
 use crate::queues::Queues;
 use crate::request::MAX_SEGMENTS;
 use crate::storage::{Counted, Table};
-use crate::{
-    Arena, Capacity, DeviceAttr, Gid, Instant, Mr, Pd, Pkey, Port, PortAttr, PortChanges, Provider,
-    Psn, Result, Status, ports,
-};
+use crate::{Arena, Capabilities, Capacity, DeviceAttr, Instant, Mr, Pd, Provider, Result, Status};
 
 /// An open RDMA device: every verb is one of its methods.
 ///
@@ -25,18 +23,20 @@ use crate::{
 /// for every provider over `P: Provider + ?Sized`. A verb that fails changes nothing, and any verb
 /// that takes a handle may fail with `InvalidHandle`.
 pub struct Device<P: Provider + ?Sized = dyn Provider> {
+    /// The id of the client whose verbs these are.
     pub(super) id: DeviceId,
     pub(super) arena: Arena,
     /// The caller's capacity, lowered to what the provider can do.
     pub(super) limits: Capacity,
+    pub(super) capabilities: Capabilities,
     pub(super) pds: Table<Pd, PdRecord>,
     pub(super) regions: Table<Mr, RegionRecord>,
     pub(super) queues: Queues,
     pub(super) cm: Manager,
-    pub(super) events: EventQueue,
-    pub(crate) waiter: Waiter,
+    pub(super) clients: Clients,
+    pub(super) calls: Calls,
     pub(super) deadline: Option<Instant>,
-    pub(super) closed: bool,
+    pub(super) is_removed: bool,
     pub(super) provider: P,
 }
 
@@ -64,6 +64,8 @@ impl Capacity {
             .saturating_add(per_region.saturating_mul(self.regions() as usize))
             .saturating_add(Queues::bytes(self))
             .saturating_add(Manager::bytes(self))
+            .saturating_add(Clients::bytes(self.clients()))
+            .saturating_add(Calls::bytes(self))
             .saturating_add(self.buffer_bytes() as usize)
     }
 
@@ -94,8 +96,10 @@ impl<P: Provider> Device<P> {
         let attr = provider.query_device()?;
         ensure(usize::from(attr.port_count()) <= MAX_PORTS, Status::NotSupported, "port_count")?;
         let limits = capacity.within(&attr);
+        let clients = Clients::new(arena, limits.clients())?;
         Ok(Self {
-            id: DeviceId::unique()?,
+            id: clients.current().id,
+            capabilities: attr.capabilities(),
             arena,
             limits,
             pds: Table::new(arena, limits.pds())?,
@@ -103,144 +107,24 @@ impl<P: Provider> Device<P> {
             queues: Queues {
                 cqs: Table::new(arena, limits.cqs())?,
                 qps: Table::new(arena, limits.qps())?,
+                has_flushed: false,
             },
             cm: Manager::new(arena, &limits, &attr)?,
-            events: EventQueue::default(),
-            waiter: Waiter::default(),
+            clients,
+            calls: Calls::new(arena, &limits)?,
             deadline: Some(Instant::ZERO),
-            closed: false,
+            is_removed: false,
             provider,
         })
     }
 }
 
 impl<P: Provider + ?Sized> Device<P> {
-    /// Does a bounded amount of work: takes frames in, runs timers and sends frames out. `now` must
-    /// never go back. Gives the new [`deadline`](Self::deadline).
-    pub fn poll(&mut self, now: Instant) -> Option<Instant> {
-        let Self { provider, queues, events, waiter, .. } = self;
-        let (mut some_failed, mut all_failed) = (false, false);
-        let deadline = provider.poll(now, &mut |notice| {
-            match notice {
-                Notice::PortChanged(_, changes) => {
-                    all_failed |= changes.contains(PortChanges::FATAL)
-                }
-                Notice::Object(kind) if kind.fails_qp() => {
-                    if let Some(record) = kind.qp().and_then(|qp| queues.qps.get_mut(qp).ok()) {
-                        (record.failing, some_failed) = (true, true);
-                    }
-                }
-                _ => {}
-            }
-            events.record(notice);
-            waiter.wake();
-        });
-        if all_failed {
-            self.stop_every_qp();
-        } else if some_failed {
-            for index in 0..queues.qps.capacity() {
-                if let Some(qp) = queues.qps.handle_at(index) {
-                    queues.stop_if_failing(provider, qp);
-                }
-            }
-        }
-        let (cm, mut context) = self.cm();
-        self.deadline = Instant::earliest(deadline, cm.poll(&mut context, now));
-        self.deadline
-    }
-
-    /// When [`poll`](Self::poll) next has work even if no frame arrives; `None` for never. Verbs
-    /// that leave work for it bring this forward, so read it last thing before sleeping.
-    #[inline]
-    pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
-    }
-
-    /// The device's identity, and its limits as lowered by the [`Capacity`] that it was opened with.
-    pub fn query_device(&self) -> Result<DeviceAttr> {
-        let limits = &self.limits;
-        Ok(self
-            .provider
-            .query_device()?
-            .with_max_pds(limits.pds())
-            .with_max_regions(limits.regions())
-            .with_max_cqs(limits.cqs())
-            .with_max_cq_depth(limits.cq_depth())
-            .with_max_qps(limits.qps())
-            .with_max_queue_depth(limits.queue_depth())
-            .with_max_segments(limits.segments())
-            .with_max_inline(limits.inline_bytes())
-            .with_max_initiator_depth(limits.reads())
-            .with_max_responder_resources(limits.reads()))
-    }
-
-    /// A port's state and limits.
-    ///
-    /// # Errors
-    ///
-    /// `InvalidParameter` if there is no such port.
-    pub fn query_port(&self, port: Port) -> Result<PortAttr> {
-        ports::check_port(&self.provider, port)?;
-        self.provider.query_port(port)
-    }
-
-    /// An entry of a port's GID table, or [`Gid::ZERO`] if it is empty.
-    ///
-    /// # Errors
-    ///
-    /// `InvalidParameter` if there is no such port or entry.
-    pub fn query_gid(&self, port: Port, index: u32) -> Result<Gid> {
-        ensure(index < self.query_port(port)?.gid_table_len(), Status::InvalidParameter, "index")?;
-        self.provider.query_gid(port, index)
-    }
-
-    /// An entry of a port's P_Key table.
-    ///
-    /// # Errors
-    ///
-    /// `InvalidParameter` if there is no such port or entry.
-    pub fn query_pkey(&self, port: Port, index: u16) -> Result<Pkey> {
-        ensure(index < self.query_port(port)?.pkey_table_len(), Status::InvalidParameter, "index")?;
-        self.provider.query_pkey(port, index)
-    }
-
-    /// A first PSN that cannot be guessed, for a QP that is connected by hand.
-    pub fn random_psn(&mut self) -> Psn {
-        Psn::new(self.provider.random())
-    }
-
-    /// What this kind of provider offers beyond verbs, such as counters or its link.
-    pub fn view(&mut self) -> P::View<'_>
-    where
-        P: View,
-    {
-        self.provider.view()
-    }
-
-    /// Notes that a verb has left work for [`poll`](Self::poll).
-    #[inline]
-    pub(super) fn hasten(&mut self) {
-        self.deadline = Some(Instant::ZERO);
-    }
-
-    pub(super) fn ensure_open(&self) -> Result<()> {
-        ensure(!self.closed, Status::DeviceRemoved, "the device is closed")
-    }
-
     pub(super) fn cm(&mut self) -> (&mut Manager, Context<'_, P>) {
         (
             &mut self.cm,
             Context { id: self.id, queues: &mut self.queues, provider: &mut self.provider },
         )
-    }
-
-    /// The completions of a QP that will not stop say so.
-    pub(super) fn stop_every_qp(&mut self) {
-        for index in 0..self.queues.qps.capacity() {
-            if let Some(qp) = self.queues.qps.handle_at(index) {
-                let _ = self.queues.stop(&mut self.provider, qp);
-            }
-        }
     }
 }
 

@@ -1,54 +1,90 @@
-//! Closing and dropping a device.
-
-#![allow(unsafe_code)]
+//! Closing a client, and removing or dropping a device.
 
 use super::Device;
-use crate::Provider;
+use super::progress::deliver;
+use crate::event::Notice;
+use crate::handle::{DeviceId, Handle};
+use crate::queues::QpRecord;
+use crate::{Provider, Qp};
 
 impl<P: Provider + ?Sized> Device<P> {
-    /// Ends all traffic: tells each connected peer once, stops every QP, and cancels the task that
-    /// waits for an event.
+    /// Ends all of this client's traffic: tells each connected peer at once, stops every QP, and
+    /// cancels the tasks that wait.
     ///
     /// Completions can still be taken, memory deregistered and objects destroyed. Verbs that create
     /// or connect give `DeviceRemoved`. Dropping a device closes it, and destroys what is left.
     pub fn close(&mut self) {
-        if core::mem::replace(&mut self.closed, true) {
+        if core::mem::replace(&mut self.clients.current_mut().is_closed, true) {
             return;
         }
+        let id = self.id;
+        self.clients.cm_role.take_if(|holder| *holder == id);
         let (cm, mut context) = self.cm();
         cm.close(&mut context);
-        self.stop_every_qp();
-        self.waiter.wake();
+        self.stop_qps(|qp, _| qp.owner() == id);
+        for (cq, record) in self.queues.cqs.owned_by(id) {
+            if record.waiter.is_some() {
+                self.calls.cqs.insert(cq.index());
+            }
+        }
+        self.calls.for_clients = true;
+        self.hasten();
+        self.make_calls();
+    }
+
+    /// Tells every client that the device is gone, and closes them.
+    #[cold]
+    pub(crate) fn remove(&mut self) {
+        if !core::mem::replace(&mut self.is_removed, true) {
+            deliver(Notice::Removed, &mut self.clients, &mut self.calls);
+            self.for_each_client(Self::close);
+        }
+    }
+
+    /// The completions of a QP that will not stop say so.
+    #[cold]
+    pub(super) fn stop_qps(&mut self, which: impl Fn(Qp, &QpRecord) -> bool) {
+        for index in 0..self.queues.qps.capacity() {
+            if let Some(qp) = self.queues.qps.handle_at(index)
+                && self.queues.qps.get(qp).is_ok_and(|record| which(qp, record))
+            {
+                let _ = self.queues.stop(&mut self.provider, qp);
+            }
+        }
+    }
+
+    /// Destroys all that closed clients have left. Nobody is there to hear of a failure: an object
+    /// that the provider will not give up stays, and so do those that it uses.
+    pub(super) fn destroy_objects(&mut self, is_gone: impl Fn(DeviceId) -> bool) {
+        let (cm, mut context) = self.cm();
+        cm.destroy_objects(&mut context, &is_gone);
+        let mut slot = 0;
+        while let Some(qp) = self.queues.qps.next_from(&mut slot, &is_gone) {
+            let _ = self.release_qp(qp);
+        }
+        slot = 0;
+        while let Some(mr) = self.regions.next_from(&mut slot, &is_gone) {
+            let _ = self.release_region(mr);
+        }
+        slot = 0;
+        while let Some(cq) = self.queues.cqs.next_from(&mut slot, &is_gone) {
+            let _ = self.release_cq(cq);
+        }
+        slot = 0;
+        while let Some(pd) = self.pds.next_from(&mut slot, &is_gone) {
+            let _ = self.release_pd(pd);
+        }
     }
 }
 
 impl<P: Provider + ?Sized> Drop for Device<P> {
     fn drop(&mut self) {
-        self.close();
-        // Nobody is left to hear of a failure. What matters is that memory which the device might
-        // still reach is never freed.
-        let mut emptied = true;
-        for (qp, _) in self.queues.qps.iter() {
-            // SAFETY: closing completed its requests.
-            emptied &= unsafe { self.provider.destroy_qp(qp) }.is_ok();
-        }
-        for index in 0..self.regions.capacity() {
-            if let Some(mr) = self.regions.handle_at(index)
-                && self.release_region(mr).is_err()
-            {
-                core::mem::forget(self.regions.remove(mr));
-                emptied = false;
-            }
-        }
-        if emptied {
-            for (cq, _) in self.queues.cqs.iter() {
-                // SAFETY: no QP is left.
-                let _ = unsafe { self.provider.destroy_cq(cq) };
-            }
-            for (pd, _) in self.pds.iter() {
-                // SAFETY: no QP or region is left.
-                let _ = unsafe { self.provider.destroy_pd(pd) };
-            }
+        self.for_each_client(Self::close);
+        self.destroy_objects(|_| true);
+        // Memory that the device might still reach is never freed.
+        let mut slot = 0;
+        while let Some(mr) = self.regions.next_from(&mut slot, |_| true) {
+            core::mem::forget(self.regions.remove(mr));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The events that a program reads, and the notices that a provider makes them from.
 
 use crate::attr::layout::flags;
+use crate::handle::{DeviceId, Handle};
 use crate::{Cq, Port, Qp};
 
 flags! {
@@ -28,6 +29,8 @@ flags! {
 pub enum EventKind {
     /// The device has failed, as this port reported. Every QP is in the error state.
     DeviceFatal(Port),
+    /// The device is gone, and this client has been [closed](crate::Device::close).
+    DeviceRemoved,
     /// The port carries traffic.
     PortActive(Port),
     /// The port carries no traffic.
@@ -70,6 +73,11 @@ impl EventKind {
             Self::CqError(cq) => Some(cq),
             _ => None,
         }
+    }
+
+    /// The client whose object it is about, if any.
+    pub(crate) fn owner(self) -> Option<DeviceId> {
+        self.qp().map(Handle::owner).or(self.cq().map(Handle::owner))
     }
 
     pub(crate) const fn fails_qp(self) -> bool {
@@ -115,4 +123,8 @@ pub enum Notice {
     PortDown(Port),
     /// Something happened to a CQ or a QP.
     Object(EventKind),
+    /// An armed CQ has what it was armed for, and is no longer armed.
+    Completion(Cq),
+    /// The device is gone. Only calls that query, stop and destroy will follow.
+    Removed,
 }

@@ -1,11 +1,12 @@
-//! Asynchronous events: what they are, and how they wait to be read.
+//! Asynchronous events: what they are, how they wait to be read, and how a program hears of them.
 
+mod handler;
 mod kind;
 mod ports;
 mod queue;
-mod waiter;
 
+pub(crate) use handler::Call;
+pub use handler::{Arm, CompletionHandler, EventHandler};
 pub use kind::{Event, EventKind, Notice, PortChanges};
 pub(crate) use ports::MAX_PORTS;
 pub(crate) use queue::EventQueue;
-pub(crate) use waiter::Waiter;

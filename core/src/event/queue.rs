@@ -14,6 +14,7 @@ pub(crate) struct EventQueue {
     ports: PortEvents,
     objects: Deque<EventKind, DEPTH>,
     lost: u32,
+    is_removed: bool,
 }
 
 impl EventQueue {
@@ -21,6 +22,8 @@ impl EventQueue {
         match notice {
             Notice::PortChanged(port, changes) => self.ports.raise(port, changes, false),
             Notice::PortDown(port) => self.ports.raise(port, PortChanges::STATE, true),
+            Notice::Removed => self.is_removed = true,
+            Notice::Completion(_) => {}
             Notice::Object(kind) => {
                 if self.objects.push_back(kind).is_err() {
                     self.lost = self.lost.saturating_add(1);
@@ -29,13 +32,15 @@ impl EventQueue {
         }
     }
 
-    /// The next event, and the port that it leaves with nothing to report. Ports come first,
-    /// because their events explain those of the QPs.
+    /// The next event, and the port that it leaves with nothing to report. The device and its ports
+    /// come first, because their events explain those of the QPs.
     pub(crate) fn next(
         &mut self,
         is_active: impl FnOnce(Port) -> bool,
     ) -> Option<(Event, Option<Port>)> {
-        if let Some(report) = self.ports.next(is_active) {
+        if core::mem::take(&mut self.is_removed) {
+            return Some((Event::new(EventKind::DeviceRemoved, PortChanges::empty()), None));
+        } else if let Some(report) = self.ports.next(is_active) {
             return Some((report.event, report.drained));
         }
         let kind = self.objects.pop_front().or_else(|| {

@@ -63,7 +63,7 @@ impl Queues {
             }
         }
         let record = self.qps.get_mut(qp)?;
-        (record.state, record.failing) = (QpState::Error, false);
+        (record.state, record.failing, self.has_flushed) = (QpState::Error, false, true);
         stopped
     }
 

@@ -13,5 +13,6 @@ mod request;
 
 pub use completion::Completion;
 pub use post::Batch;
+pub(crate) use post::Poster;
 pub(crate) use record::{CqRecord, QpRecord, Queues};
 pub use request::Request;

@@ -17,6 +17,7 @@ pub(crate) struct Poster<'a, D: ?Sized> {
     qp: Qp,
     record: &'a mut QpRecord,
     ledger: &'a mut Ledger,
+    has_flushed: &'a mut bool,
     is_recv: bool,
 }
 
@@ -30,7 +31,8 @@ impl Queues {
     ) -> Result<Poster<'a, D>> {
         let record = self.qps.get_mut(qp)?;
         let cq = if is_recv { record.config.recv_cq() } else { record.config.send_cq() };
-        Ok(Poster { device, qp, ledger: self.cqs.get_mut(cq)?.ledger()?, record, is_recv })
+        let (ledger, has_flushed) = (self.cqs.get_mut(cq)?.ledger()?, &mut self.has_flushed);
+        Ok(Poster { device, qp, record, ledger, has_flushed, is_recv })
     }
 }
 
@@ -110,6 +112,7 @@ impl<'a, D: DataPath + ?Sized> Poster<'a, D> {
             && let Some((_, flushed)) = self.ledger.finish(queue)
         {
             flushed.fail(Status::Flushed);
+            *self.has_flushed = true;
         }
         Ok(())
     }

@@ -1,11 +1,16 @@
 //! What core keeps for each CQ and QP, and the checks that a request must pass against it.
 
+use core::task::Waker;
+
 use super::ledger::{Ledger, List};
 use crate::buffer::Spill;
 use crate::error::ensure;
 use crate::request::{Operation, Payload, RecvRequest, SendFlags, SendRequest};
 use crate::storage::Table;
-use crate::{Arena, Capacity, Cq, Error, Qp, QpConfig, QpSizes, QpState, Qpn, Result, Status};
+use crate::{
+    Arena, Capacity, CompletionHandler, Cq, Error, Qp, QpConfig, QpSizes, QpState, Qpn, Result,
+    Status,
+};
 
 /// The most bytes in a message, by the specification.
 const MAX_MESSAGE: u64 = 1 << 31;
@@ -13,6 +18,8 @@ const MAX_MESSAGE: u64 = 1 << 31;
 pub(crate) struct Queues {
     pub(crate) cqs: Table<Cq, CqRecord>,
     pub(crate) qps: Table<Qp, QpRecord>,
+    /// Core has made completions ready by itself, and those who wait for them have not been told.
+    pub(crate) has_flushed: bool,
 }
 
 impl Queues {
@@ -38,13 +45,31 @@ pub(crate) struct CqRecord {
     pub(crate) ledger: Option<Ledger>,
     /// How many queues of QPs complete here.
     pub(crate) users: u32,
+    pub(crate) context: u64,
+    pub(crate) handler: Option<CompletionHandler>,
+    /// The program has armed it, so its handler is due when it notifies.
+    pub(crate) is_armed: bool,
+    pub(crate) waiter: Option<Waker>,
     pub(crate) unacked_events: u32,
 }
 
 impl CqRecord {
     pub(crate) fn new(arena: Arena, depth: u32, raw: bool) -> Result<Self> {
         let ledger = if raw { None } else { Some(Ledger::new(arena, depth)?) };
-        Ok(Self { ledger, users: 0, unacked_events: 0 })
+        Ok(Self {
+            ledger,
+            users: 0,
+            context: 0,
+            handler: None,
+            is_armed: false,
+            waiter: None,
+            unacked_events: 0,
+        })
+    }
+
+    /// Whether the ledger has a completion that was not taken.
+    pub(crate) fn has_ready(&self) -> bool {
+        self.ledger.as_ref().is_some_and(Ledger::has_ready)
     }
 
     #[inline]

@@ -71,6 +71,8 @@ capacity! {
     listeners, with_listeners = 1, 64;
     /// Endpoints, including requests that wait in a listener's backlog; at most 2²⁰.
     endpoints, with_endpoints = 2, 256;
+    /// [`Client`](crate::Client)s, besides whoever made the device.
+    clients, with_clients = 0, 16;
     /// Bytes of arena set aside for [`Device::allocate`](crate::Device::allocate). This is no limit.
     buffer_bytes, with_buffer_bytes = 0, 0;
 }

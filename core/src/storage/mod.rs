@@ -3,6 +3,7 @@
 mod arena;
 mod capacity;
 mod counted;
+mod marks;
 mod static_bytes;
 mod table;
 mod timers;
@@ -10,6 +11,7 @@ mod timers;
 pub use arena::{Arena, Block};
 pub use capacity::Capacity;
 pub(crate) use counted::Counted;
+pub(crate) use marks::Marks;
 pub use static_bytes::StaticBytes;
 pub(crate) use table::Table;
 pub use timers::Timers;

@@ -105,6 +105,23 @@ impl<H: Handle, T> Table<H, T> {
         let slots = self.slots.iter().enumerate();
         slots.filter_map(|(index, slot)| Some((self.handle_at(index)?, slot.value.as_ref()?)))
     }
+
+    pub(crate) fn owned_by(&self, owner: DeviceId) -> impl Iterator<Item = (H, &T)> {
+        self.iter().filter(move |(handle, _)| handle.owner() == owner)
+    }
+
+    /// The next object from `slot` on whose owner is wanted. Moves `slot` past it, so that a loop
+    /// can change the table as it goes.
+    pub(crate) fn next_from(
+        &self,
+        slot: &mut usize,
+        wanted: impl Fn(DeviceId) -> bool,
+    ) -> Option<H> {
+        let mut live = (*slot..self.capacity()).filter_map(|index| self.handle_at(index));
+        let handle = live.find(|handle| wanted(handle.owner()))?;
+        *slot = (handle.key().index as usize).saturating_add(1);
+        Some(handle)
+    }
 }
 
 impl<T> Slot<T> {

@@ -21,7 +21,7 @@
 //!         match client.step(device)? {
 //!             Some(Event::Finished { .. }) => return client.close(device),
 //!             Some(_) => {}
-//!             None => sleep_until(device.deadline()),
+//!             None => sleep_until(device.prepare_sleep()),
 //!         }
 //!     }
 //! }

@@ -35,6 +35,8 @@ macro_rules! drops {
 drops! {
     /// Cut short, an IP fragment, or with IP options, a wrong checksum or an impossible field.
     malformed, Malformed;
+    /// Received while the port was shut down.
+    shut_down, ShutDown;
     /// For another MAC or IP address.
     other_address, OtherAddress;
     /// Not RoCEv2, ARP or a ping.

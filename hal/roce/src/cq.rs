@@ -1,9 +1,10 @@
 //! Completion queues.
 
 use bareverbs::provider::Block;
-use bareverbs::{Arena, Capacity, Cq, Error, Result, Status, WorkCompletion};
+use bareverbs::{Arena, Arm, Capacity, Cq, Error, Result, Status, WorkCompletion};
 
 use crate::ring::Ring;
+use crate::schedule::Turns;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "cq");
 
@@ -11,6 +12,8 @@ pub(crate) struct Cqs {
     queues: Block<Option<Queue>>,
     /// Some queue has refused a completion since the last [`report_overflows`](Self::report_overflows).
     refused: bool,
+    /// The slots of queues that have what they were armed for.
+    notified: Turns,
 }
 
 struct Queue {
@@ -18,24 +21,41 @@ struct Queue {
     entries: Ring<WorkCompletion>,
     overflowed: bool,
     reported: bool,
+    /// It is armed for a solicited completion or a failure.
+    is_armed: bool,
+    /// It is armed for this many more completions of any kind too, unless that is 0.
+    countdown: u32,
 }
 
 impl Cqs {
     pub(crate) const fn bytes(capacity: &Capacity) -> usize {
         let rings = Ring::<WorkCompletion>::bytes(capacity.cq_depth())
             .saturating_mul(capacity.cqs() as usize);
-        Arena::bytes_for::<Option<Queue>>(capacity.cqs() as usize).saturating_add(rings)
+        Arena::bytes_for::<Option<Queue>>(capacity.cqs() as usize)
+            .saturating_add(rings)
+            .saturating_add(Turns::bytes(capacity.cqs()))
     }
 
     pub(crate) fn new(arena: Arena, count: u32) -> Result<Self> {
-        Ok(Self { queues: arena.block(count as usize, |_| None)?, refused: false })
+        Ok(Self {
+            queues: arena.block(count as usize, |_| None)?,
+            refused: false,
+            notified: Turns::new(arena, count)?,
+        })
     }
 
     pub(crate) fn create(&mut self, arena: Arena, handle: Cq, depth: u32) -> Result<()> {
         let slot =
             self.queues.get_mut(handle.index()).filter(|slot| slot.is_none()).ok_or(STALE)?;
         let entries = Ring::new(arena, depth, WorkCompletion::ZERO)?;
-        *slot = Some(Queue { handle, entries, overflowed: false, reported: false });
+        *slot = Some(Queue {
+            handle,
+            entries,
+            overflowed: false,
+            reported: false,
+            is_armed: false,
+            countdown: 0,
+        });
         Ok(())
     }
 
@@ -43,14 +63,50 @@ impl Cqs {
         self.queues.get_mut(cq.index()).and_then(Option::take).map(drop).ok_or(STALE)
     }
 
-    /// A queue that overflows takes nothing more, so that no completion follows a lost one.
     #[inline]
     pub(crate) fn push(&mut self, cq: Cq, completion: WorkCompletion) {
-        if let Some(Some(queue)) = self.queues.get_mut(cq.index())
-            && (queue.overflowed || queue.entries.push(completion).is_none())
-        {
+        self.push_received(cq, completion, false);
+    }
+
+    /// A queue that overflows takes nothing more, so that no completion follows a lost one.
+    #[inline]
+    pub(crate) fn push_received(&mut self, cq: Cq, completion: WorkCompletion, solicited: bool) {
+        let Some(Some(queue)) = self.queues.get_mut(cq.index()) else { return };
+        if queue.overflowed || queue.entries.push(completion).is_none() {
             (queue.overflowed, self.refused) = (true, true);
+        } else if queue.is_armed {
+            if solicited || queue.countdown == 1 || completion.status() != Status::Success {
+                (queue.is_armed, queue.countdown) = (false, 0);
+                self.notified.push(cq.index());
+            }
+            queue.countdown = queue.countdown.saturating_sub(1);
         }
+    }
+
+    pub(crate) fn arm(&mut self, cq: Cq, arm: Arm) -> Result<()> {
+        let queue = self.queues.get_mut(cq.index()).and_then(Option::as_mut).ok_or(STALE)?;
+        let count = match arm {
+            Arm::Solicited => 0,
+            Arm::After(count) => count,
+            _ => 1,
+        };
+        let sooner = [queue.countdown, count].into_iter().filter(|&count| count > 0).min();
+        (queue.is_armed, queue.countdown) = (true, sooner.unwrap_or(0));
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn report_notified(&mut self, mut report: impl FnMut(Cq)) {
+        while let Some(slot) = self.notified.pop() {
+            if let Some(Some(queue)) = self.queues.get(slot) {
+                report(queue.handle);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) const fn has_notified(&self) -> bool {
+        !self.notified.is_empty()
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use core::net::{IpAddr, Ipv4Addr};
 use bareverbs::provider::MAD_LEN;
 use bareverbs::{
     AddressVector, Error, Gid, Grh, Guid, LinkLayer, MadAddress, Mtu, Port, PortAttr,
-    PortCapabilities, PortState, Psn, Qkey, Qpn, Result, Status,
+    PortCapabilities, PortChange, PortMask, PortState, Psn, Qkey, Qpn, Result, Status,
 };
 use bareverbs_hal::wire::{Ethernet, Ipv4, Udp};
 use bareverbs_hal::{Interface, Link, LinkBusy, MacAddr, Resolution};
@@ -123,6 +123,10 @@ impl<L: Link> Wire<'_, L> {
 pub(crate) struct EthernetPort {
     pub(crate) interface: Interface,
     pub(crate) carrier: bool,
+    pub(crate) is_shut_down: bool,
+    capabilities: PortCapabilities,
+    /// The counts of wrong P_Keys and Q_Keys when the port's own were last reset.
+    counted_from: (u64, u64),
     gid: Gid,
     mtu: Mtu,
     /// The management datagram that waits to be taken. No frame is read while one does.
@@ -137,6 +141,9 @@ impl EthernetPort {
         Ok(Self {
             interface,
             carrier: link.carrier(),
+            is_shut_down: false,
+            capabilities: PortCapabilities::CONNECTION_MANAGER | PortCapabilities::IP_BASED_GIDS,
+            counted_from: (0, 0),
             gid: address.into(),
             mtu,
             mad: None,
@@ -153,11 +160,10 @@ impl EthernetPort {
     }
 
     pub(crate) fn attr(&self, counters: &Counters) -> PortAttr {
-        let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+        let since =
+            |count: u64, start| u32::try_from(count.wrapping_sub(start)).unwrap_or(u32::MAX);
         PortAttr::ZERO
-            .with_capabilities(
-                PortCapabilities::CONNECTION_MANAGER | PortCapabilities::IP_BASED_GIDS,
-            )
+            .with_capabilities(self.capabilities)
             .with_state(if self.carrier { PortState::Active } else { PortState::Down })
             .with_physical_state(if self.carrier { 5 } else { 3 })
             .with_link_layer(LinkLayer::Ethernet)
@@ -166,11 +172,28 @@ impl EthernetPort {
             .with_gid_table_len(IPV4_GID_INDEX + 1)
             .with_pkey_table_len(1)
             .with_max_message_size(1 << 31)
-            .with_bad_pkey_count(narrow(counters.dropped.bad_pkey))
-            .with_bad_qkey_count(narrow(counters.dropped.bad_qkey))
+            .with_bad_pkey_count(since(counters.dropped.bad_pkey, self.counted_from.0))
+            .with_bad_qkey_count(since(counters.dropped.bad_qkey, self.counted_from.1))
             .with_max_vls(1)
             .with_active_width(1)
             .with_active_speed(1)
+    }
+
+    /// A shutdown shows as a change of carrier, in the next poll.
+    pub(crate) fn modify(&mut self, change: &PortChange, counters: &Counters) {
+        self.capabilities = self
+            .capabilities
+            .union(change.set_capabilities())
+            .difference(change.clear_capabilities());
+        if change.mask().contains(PortMask::SHUT_DOWN) {
+            self.is_shut_down = change.is_shut_down();
+        }
+        if change.resets_bad_pkey_count() {
+            self.counted_from.0 = counters.dropped.bad_pkey;
+        }
+        if change.resets_bad_qkey_count() {
+            self.counted_from.1 = counters.dropped.bad_qkey;
+        }
     }
 
     #[inline]

@@ -5,18 +5,18 @@ use bareverbs::{Arena, Instant, Result};
 
 use crate::ring::Ring;
 
-/// The slots of QPs that wait for their turn, each at most once.
+/// Slots that wait for their turn, each at most once.
 pub(crate) struct Turns {
     order: Ring<usize>,
     waiting: Block<bool>,
 }
 
 impl Turns {
-    const fn bytes(qps: u32) -> usize {
+    pub(crate) const fn bytes(qps: u32) -> usize {
         Ring::<usize>::bytes(qps).saturating_add(Arena::bytes_for::<bool>(qps as usize))
     }
 
-    fn new(arena: Arena, qps: u32) -> Result<Self> {
+    pub(crate) fn new(arena: Arena, qps: u32) -> Result<Self> {
         Ok(Self {
             order: Ring::new(arena, qps, 0)?,
             waiting: arena.block(qps as usize, |_| false)?,

@@ -79,7 +79,7 @@ fn drive(
             Some(Event::Connected { peer }) => info!("connected to {}", peer),
             Some(Event::Pinged { round, size }) => info!("ping {}: {} bytes", round, size),
             Some(_) => {}
-            None => sleep_until(device.deadline().map(Instant::as_nanos)),
+            None => sleep_until(device.prepare_sleep().map(Instant::as_nanos)),
         }
     }
 }

@@ -51,8 +51,11 @@ impl Engine {
         if self.env.cqs.report_overflows(|cq| notify(Notice::Object(EventKind::CqError(cq)))) {
             self.qps.iter_mut().for_each(|qp| qp.check_cqs(&mut self.env.cqs, notify));
         }
+        self.env.cqs.report_notified(|cq| notify(Notice::Completion(cq)));
         let soon = now.after(BUSY_RETRY);
-        let interface = self.port.interface.transmit(link, now).map(|due| due.max(soon));
+        let interface =
+            if self.port.is_shut_down { None } else { self.port.interface.transmit(link, now) };
+        let interface = interface.map(|due| due.max(soon));
         link.flush();
 
         let Schedule { responders, requesters, timers, .. } = &self.schedule;
@@ -64,7 +67,8 @@ impl Engine {
     }
 
     fn watch_carrier(&mut self, link: &mut impl Link, notify: Notify<'_>) {
-        match (core::mem::replace(&mut self.port.carrier, link.carrier()), self.port.carrier) {
+        let carrier = link.carrier() && !self.port.is_shut_down;
+        match (core::mem::replace(&mut self.port.carrier, carrier), carrier) {
             (true, false) => notify(Notice::PortDown(Port::FIRST)),
             (false, true) => {
                 notify(Notice::PortChanged(Port::FIRST, PortChanges::STATE));
@@ -96,6 +100,9 @@ impl Engine {
 
     #[inline]
     fn receive(&mut self, frame: &[u8], notify: Notify<'_>) -> Result<Taken, Dropped> {
+        if self.port.is_shut_down {
+            return Err(Dropped::ShutDown);
+        }
         let packet = match Packet::parse(frame, |envelope| self.port.is_addressed_by(envelope)) {
             Err(Dropped::OtherProtocol) => return self.receive_other(frame),
             parsed => parsed?,

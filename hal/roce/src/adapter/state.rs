@@ -3,7 +3,7 @@
 use core::fmt;
 use core::net::IpAddr;
 
-use bareverbs::{Arena, Device, Instant, Result};
+use bareverbs::{Arena, Device, Guid, Instant, Result, Text};
 use bareverbs_hal::{Interface, Link};
 
 use super::qps::Qps;
@@ -54,7 +54,10 @@ pub fn open<L: Link>(
         epoch: 0,
         roles: ANSWERS_FIRST,
     };
-    Device::new(Adapter { link, engine, config: *config, arena, random }, capacity, arena)
+    let (system_image_guid, description) = (engine.port.guid(), config.name.unwrap_or_default());
+    let adapter =
+        Adapter { link, engine, config: *config, arena, random, system_image_guid, description };
+    Device::new(adapter, capacity, arena)
 }
 
 impl Config {
@@ -82,6 +85,8 @@ pub struct Adapter<L> {
     pub(super) config: Config,
     pub(super) arena: Arena,
     pub(super) random: Random,
+    pub(super) system_image_guid: Guid,
+    pub(super) description: Text,
 }
 
 /// All that a frame can change. It is apart from the link, which lends the frame.

@@ -7,8 +7,9 @@ use core::ptr::NonNull;
 use bareverbs::provider::{DataPath, MAD_LEN, Notice, View};
 use bareverbs::raw::{Keys, PostError, RecvRequest, SendRequest};
 use bareverbs::{
-    Access, Capabilities, Cq, DeviceAttr, Gid, Instant, MadAddress, Mr, Pd, Pkey, Port, PortAttr,
-    Provider, Qp, QpAttr, QpConfig, Qpn, Result, Text, WorkCompletion,
+    Access, Arm, Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Gid, Instant, MadAddress,
+    Mr, Pd, Pkey, Port, PortAttr, PortChange, Provider, Qp, QpAttr, QpConfig, Qpn, Result, Text,
+    WorkCompletion,
 };
 use bareverbs_hal::Link;
 
@@ -57,6 +58,10 @@ unsafe impl<L: Link> DataPath for Adapter<L> {
     fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
         self.engine.env.cqs.poll(cq, into)
     }
+
+    fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
+        self.engine.env.cqs.arm(cq, arm)
+    }
 }
 
 // SAFETY: all memory is reached through `Regions`, which checks key, PD, access and bounds for every
@@ -70,12 +75,17 @@ unsafe impl<L: Link> Provider for Adapter<L> {
             | Capabilities::PORT_ACTIVE_EVENT
             | Capabilities::SYSTEM_IMAGE_GUID
             | Capabilities::RNR_NAK
+            | Capabilities::SHUTDOWN_PORT
+            | Capabilities::NOTIFY_AFTER_N
+            | Capabilities::MODIFY_DEVICE
+            | Capabilities::MODIFY_PORT
             | Capabilities::CONNECTIONS;
         Ok(DeviceAttr::ZERO
             .with_name(self.config.name.unwrap_or_default())
             .with_firmware_version(Text::new(env!("CARGO_PKG_VERSION")).unwrap_or_default())
             .with_node_guid(guid)
-            .with_system_image_guid(guid)
+            .with_system_image_guid(self.system_image_guid)
+            .with_description(self.description)
             .with_capabilities(capabilities)
             .with_page_sizes(u64::MAX << 12)
             .with_max_region_size(isize::MAX.unsigned_abs() as u64)
@@ -110,6 +120,26 @@ unsafe impl<L: Link> Provider for Adapter<L> {
 
     fn poll(&mut self, now: Instant, notify: &mut dyn FnMut(Notice)) -> Option<Instant> {
         self.engine.poll(&mut self.link, now, notify)
+    }
+
+    // A receive that is posted to a failed raw QP completes with no poll.
+    fn prepare_sleep(&mut self) -> bool {
+        self.engine.env.cqs.has_notified()
+    }
+
+    fn modify_device(&mut self, change: &DeviceChange) -> Result<()> {
+        if change.mask().contains(DeviceMask::SYSTEM_IMAGE_GUID) {
+            self.system_image_guid = change.system_image_guid();
+        }
+        if change.mask().contains(DeviceMask::DESCRIPTION) {
+            self.description = change.description();
+        }
+        Ok(())
+    }
+
+    fn modify_port(&mut self, _: Port, change: &PortChange) -> Result<()> {
+        self.engine.port.modify(change, &self.engine.env.counters);
+        Ok(())
     }
 
     fn random(&mut self) -> u32 {

@@ -279,7 +279,7 @@ impl Responder {
             completion =
                 completion.with_flags(CompletionFlags::IMMEDIATE).with_immediate(word.get());
         }
-        cqs.push(terms.recv_cq, completion);
+        cqs.push_received(terms.recv_cq, completion, packet.headers.bth.is_solicited());
     }
 
     /// Answers a request that was executed before, and leaves any message in progress alone. A

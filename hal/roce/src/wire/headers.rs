@@ -86,6 +86,11 @@ impl Bth {
     }
 
     #[inline]
+    pub(crate) const fn is_solicited(&self) -> bool {
+        self.flags & Self::SOLICITED != 0
+    }
+
+    #[inline]
     pub(crate) const fn with_solicited(mut self, solicited: bool) -> Self {
         self.flags |= if solicited { Self::SOLICITED } else { 0 };
         self

@@ -1,11 +1,11 @@
-//! One device for several cores or threads.
+//! A device behind a lock.
 
 #![allow(unsafe_code)]
 
 use core::cell::UnsafeCell;
 use core::fmt;
-use core::task::Waker;
 
+use crate::device::Ticket;
 use crate::{Device, Provider};
 
 /// A lock for [`Shared`].
@@ -70,16 +70,35 @@ impl<P: Provider, L: Lock> Shared<P, L> {
 }
 
 impl<P: Provider + ?Sized, L: Lock> Shared<P, L> {
-    /// Lends the device to `verbs` under the lock. Tasks are woken after it has been released.
+    /// Lends the device to `verbs` under the lock. Handlers are called and tasks are woken after it
+    /// has been released.
     pub fn with<R>(&self, verbs: impl FnOnce(&mut Device<P>) -> R) -> R {
-        let (result, wakers) = self.lock.with(|| {
-            // SAFETY: the lock makes this the only reference.
-            let device = unsafe { &mut *self.device.get() };
-            device.waiter.defer();
-            (verbs(device), device.waiter.take_deferred())
+        self.with_client(None, verbs)
+    }
+
+    pub(crate) fn with_client<R>(
+        &self,
+        client: Option<Ticket>,
+        verbs: impl FnOnce(&mut Device<P>) -> R,
+    ) -> R {
+        let (result, mut call) = self.locked(|device| {
+            device.enter(client);
+            device.defer_calls(true);
+            let result = verbs(device);
+            device.defer_calls(false);
+            device.enter(None);
+            (result, device.next_call())
         });
-        wakers.for_each(Waker::wake);
+        while let Some(due) = call {
+            due.make();
+            call = self.locked(Device::next_call);
+        }
         result
+    }
+
+    fn locked<R>(&self, work: impl FnOnce(&mut Device<P>) -> R) -> R {
+        // SAFETY: the lock makes this the only reference.
+        self.lock.with(|| work(unsafe { &mut *self.device.get() }))
     }
 }
 

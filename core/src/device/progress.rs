@@ -1,0 +1,108 @@
+//! Running a device: polls, deadlines, and what a provider reports in them.
+
+use super::Device;
+use super::calls::Calls;
+use super::clients::Clients;
+use crate::event::Notice;
+use crate::queues::Queues;
+use crate::{EventKind, Instant, PortChanges, Provider};
+
+/// What a poll's notices leave to be done once the provider is no longer borrowed.
+#[derive(Default)]
+struct Damage {
+    some_qps: bool,
+    every_qp: bool,
+    is_removed: bool,
+}
+
+impl<P: Provider + ?Sized> Device<P> {
+    /// Does a bounded amount of work for every client: takes frames in, runs timers, sends frames
+    /// out, and then calls handlers and wakes tasks. `now` must never go back. Gives the new
+    /// [`deadline`](Self::deadline).
+    pub fn poll(&mut self, now: Instant) -> Option<Instant> {
+        let is_stopped = self.is_removed || self.clients.is_empty();
+        self.deadline = if is_stopped { None } else { self.run(now) };
+        self.make_calls();
+        self.deadline
+    }
+
+    /// When [`poll`](Self::poll) next has work even if no frame arrives; `None` for never. Verbs
+    /// that leave work for it bring this forward.
+    #[inline]
+    pub fn deadline(&self) -> Option<Instant> {
+        if self.queues.has_flushed { Some(Instant::ZERO) } else { self.deadline }
+    }
+
+    /// Makes sure that whatever happens next raises the device's interrupt or makes its descriptor
+    /// readable, and gives the time to sleep until. Call it last thing before sleeping.
+    ///
+    /// A time that has passed means that something may have been missed: poll, and look again.
+    pub fn prepare_sleep(&mut self) -> Option<Instant> {
+        if !self.is_removed && self.provider.prepare_sleep() {
+            self.hasten();
+        }
+        self.deadline()
+    }
+
+    /// Notes that a verb has left work for [`poll`](Self::poll).
+    #[inline]
+    pub(super) fn hasten(&mut self) {
+        self.deadline = Some(Instant::ZERO);
+    }
+
+    #[inline]
+    fn run(&mut self, now: Instant) -> Option<Instant> {
+        let Self { provider, queues, clients, calls, .. } = self;
+        let mut damage = Damage::default();
+        let deadline = provider.poll(now, &mut |notice| match notice {
+            Notice::Completion(cq) => calls.cqs.insert(cq.index()),
+            Notice::Removed => damage.is_removed = true,
+            _ => {
+                damage.note(notice, queues);
+                deliver(notice, clients, calls);
+            }
+        });
+        if damage.is_removed {
+            self.remove();
+            return None;
+        } else if damage.every_qp {
+            self.stop_qps(|_, _| true);
+        } else if damage.some_qps {
+            self.stop_qps(|_, record| record.failing);
+        }
+        let (cm, mut context) = self.cm();
+        Instant::earliest(deadline, cm.poll(&mut context, now))
+    }
+}
+
+impl Damage {
+    fn note(&mut self, notice: Notice, queues: &mut Queues) {
+        match notice {
+            Notice::PortChanged(_, changes) => {
+                self.every_qp |= changes.contains(PortChanges::FATAL)
+            }
+            Notice::Object(kind) if kind.fails_qp() => {
+                if let Some(record) = kind.qp().and_then(|qp| queues.qps.get_mut(qp).ok()) {
+                    (record.failing, self.some_qps) = (true, true);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Gives an object's event to its client, and any other to every client that is open.
+#[cold]
+pub(super) fn deliver(notice: Notice, clients: &mut Clients, calls: &mut Calls) {
+    let recipient = match notice {
+        Notice::Object(kind @ EventKind::CommEstablished(_)) => clients.cm_role.or(kind.owner()),
+        Notice::Object(kind) => kind.owner(),
+        _ => None,
+    };
+    for client in clients.iter_mut() {
+        if recipient.map_or(!client.is_closed, |id| id == client.id) {
+            client.events.record(notice);
+            (client.has_news, calls.for_clients) = (true, true);
+        }
+    }
+}
