@@ -7,4 +7,6 @@
 #[cfg(target_os = "linux")]
 pub mod link;
 mod pcap;
+#[cfg(target_os = "linux")]
+pub mod rdma_core;
 pub mod sim;

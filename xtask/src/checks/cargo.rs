@@ -1,6 +1,6 @@
 //! The checks that cargo does.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::cmd;
 
 use crate::project::Project;
@@ -33,6 +33,16 @@ pub(crate) fn doc(project: &Project) -> Result<()> {
 pub(crate) fn test(project: &Project) -> Result<()> {
     let sh = project.shell()?;
     Ok(cmd!(sh, "cargo test --workspace --no-fail-fast").run()?)
+}
+
+/// Runs the test that needs a C compiler and rdma-core's headers, which plain `cargo test` skips.
+pub(crate) fn c_headers(project: &Project) -> Result<()> {
+    let sh = project.shell()?;
+    let test = "declarations_match_the_installed_rdma_core";
+    let output =
+        cmd!(sh, "cargo test --workspace --lib -- --ignored {test}").ignore_status().read()?;
+    ensure!(output.contains(&format!("{test} ... ok")), "{output}");
+    Ok(())
 }
 
 /// Checks each crate by itself, so that no other crate can turn a feature on for it.

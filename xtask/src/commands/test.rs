@@ -33,6 +33,7 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
 /// Stops early only at a failed step whose product the later ones need.
 fn cross_steps(project: &Project, report: &mut Report) -> Option<()> {
     let lab = report.step("set-up", || Lab::prepare(project))?;
+    report.step("rdma-core's headers", || cargo::c_headers(project));
     report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
     report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
     report.step("firmware documentation", || cargo::firmware_doc(project, &lab.riscv32));

@@ -17,12 +17,15 @@ enum Need {
 }
 
 /// Each need, with the Debian package that meets it.
-const NEEDS: [(Need, &str); 5] = [
+const NEEDS: [(Need, &str); 8] = [
     (Need::HostProgram("tshark"), "tshark"),
     (Need::GuestProgram("ip"), "iproute2"),
     (Need::GuestProgram("rdma"), "iproute2"),
     (Need::GuestProgram("rping"), "rdmacm-utils"),
     (Need::File("/etc/libibverbs.d/rxe.driver"), "ibverbs-providers"),
+    (Need::HostProgram("cc"), "gcc"),
+    (Need::File("/usr/include/infiniband/verbs.h"), "libibverbs-dev"),
+    (Need::File("/usr/include/rdma/rdma_cma.h"), "librdmacm-dev"),
 ];
 
 fn unmet() -> impl Iterator<Item = (String, &'static str)> {

@@ -1,0 +1,183 @@
+//! An open libibverbs device, and the questions that it answers.
+
+use std::ffi::c_uint;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::ptr::NonNull;
+
+use bareverbs::{
+    Error, Gid, Lid, LinkLayer, Mtu, Pkey, Port, PortAttr, PortCapabilities, PortState, Result,
+    Status, Text,
+};
+
+use super::errno::{self, check};
+use super::ffi::*;
+use super::list::{DeviceList, text};
+
+pub(super) struct Context {
+    pub(super) verbs: &'static Verbs,
+    pub(super) ops: Ops,
+    pub(super) name: Text,
+    /// The name of its character device, such as `uverbs0`.
+    pub(super) node_name: Text,
+    raw: NonNull<ibv_context>,
+}
+
+/// The driver's data path, copied out of the context to save a call two loads.
+#[derive(Clone, Copy)]
+pub(super) struct Ops {
+    pub(super) post_send: PostSend,
+    pub(super) post_recv: PostRecv,
+    pub(super) poll_cq: PollCq,
+    pub(super) req_notify_cq: ReqNotifyCq,
+}
+
+impl Ops {
+    fn of(table: &ibv_context_ops) -> Option<Self> {
+        Some(Self {
+            post_send: table.post_send?,
+            post_recv: table.post_recv?,
+            poll_cq: table.poll_cq?,
+            req_notify_cq: table.req_notify_cq?,
+        })
+    }
+}
+
+impl Context {
+    pub(super) fn open(name: &str) -> io::Result<Self> {
+        let list = DeviceList::new()?;
+        let verbs = list.verbs;
+        let Some((listed, device)) = list.iter().find(|(listed, _)| listed.name().as_str() == name)
+        else {
+            let text = format!("Linux has no RDMA device named {name}");
+            return Err(io::Error::new(io::ErrorKind::NotFound, text));
+        };
+        // SAFETY: the list keeps the device alive.
+        let Some(raw) = NonNull::new(unsafe { (verbs.ibv_open_device)(device.as_ptr()) }) else {
+            let error = io::Error::last_os_error();
+            return Err(io::Error::new(error.kind(), format!("cannot open {name}: {error}")));
+        };
+        // SAFETY: both are alive, and these parts of them never change.
+        let (table, device) = unsafe { (&(*raw.as_ptr()).ops, device.as_ref()) };
+        let Some(ops) = Ops::of(table) else {
+            // SAFETY: the context is ours, and empty.
+            unsafe { (verbs.ibv_close_device)(raw.as_ptr()) };
+            return Err(Error::new(Status::NotSupported, "the driver has no data path").into());
+        };
+        Ok(Self { verbs, ops, name: listed.name(), node_name: text(&device.dev_name), raw })
+    }
+
+    pub(super) const fn as_ptr(&self) -> *mut ibv_context {
+        self.raw.as_ptr()
+    }
+
+    /// The open character device.
+    pub(super) fn command_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the context keeps it open.
+        unsafe { BorrowedFd::borrow_raw((*self.as_ptr()).cmd_fd) }
+    }
+
+    pub(super) fn async_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the context keeps it open.
+        unsafe { BorrowedFd::borrow_raw((*self.as_ptr()).async_fd) }
+    }
+
+    pub(super) fn query_device(&self) -> Result<ibv_device_attr> {
+        let mut attr = ibv_device_attr::default();
+        // SAFETY: the context is open.
+        check(unsafe { (self.verbs.ibv_query_device)(self.as_ptr(), &mut attr) }, "device")?;
+        Ok(attr)
+    }
+
+    pub(super) fn query_port(&self, port: Port) -> Result<PortAttr> {
+        let mut c = ibv_port_attr::default();
+        // SAFETY: the context is open.
+        check(unsafe { (self.verbs.ibv_query_port)(self.as_ptr(), port.get(), &mut c) }, "port")?;
+        let attr = PortAttr::ZERO
+            .with_capabilities(PortCapabilities::from_bits_retain(c.port_cap_flags))
+            .with_gid_table_len(c.gid_tbl_len.try_into().unwrap_or(0))
+            .with_max_message_size(c.max_msg_sz)
+            .with_bad_pkey_count(c.bad_pkey_cntr)
+            .with_bad_qkey_count(c.qkey_viol_cntr)
+            .with_pkey_table_len(c.pkey_tbl_len)
+            .with_lid(Lid::new(c.lid))
+            .with_sm_lid(Lid::new(c.sm_lid))
+            .with_state(PortState::from_code(code(c.state)))
+            .with_lmc(c.lmc)
+            .with_max_vls(c.max_vl_num)
+            .with_sm_service_level(c.sm_sl)
+            .with_subnet_timeout(c.subnet_timeout)
+            .with_init_type_reply(c.init_type_reply)
+            .with_active_width(c.active_width)
+            .with_active_speed(c.active_speed)
+            .with_physical_state(c.phys_state)
+            .with_link_layer(LinkLayer::from_code(c.link_layer));
+        let attr = mtu(c.max_mtu).map_or(attr, |mtu| attr.with_max_mtu(mtu));
+        Ok(mtu(c.active_mtu).map_or(attr, |mtu| attr.with_active_mtu(mtu)))
+    }
+
+    /// `None` if the entry is empty.
+    fn gid_entry(&self, port: Port, index: u32) -> Result<Option<ibv_gid_entry>> {
+        let (mut entry, size) = (ibv_gid_entry::default(), size_of::<ibv_gid_entry>());
+        let query = self.verbs._ibv_query_gid_ex;
+        // SAFETY: the context is open, and `size` is that of the entry.
+        match unsafe { query(self.as_ptr(), port.get().into(), index, &mut entry, 0, size) } {
+            libc::ENODATA => Ok(None),
+            result => check(result, "index").map(|()| Some(entry)),
+        }
+    }
+
+    pub(super) fn query_gid(&self, port: Port, index: u32) -> Result<Gid> {
+        Ok(self.gid_entry(port, index)?.map_or(Gid::ZERO, |entry| gid(entry.gid)))
+    }
+
+    /// Where `wanted` is in a port's table just now. Linux lists an address once for each version
+    /// of RoCE, and version 1 is the last resort.
+    pub(super) fn gid_index(&self, port: Port, wanted: Gid) -> Result<u8> {
+        let mut found = None;
+        for index in (0..=u8::MAX).take(self.query_port(port)?.gid_table_len() as usize) {
+            match self.gid_entry(port, index.into())? {
+                Some(entry) if gid(entry.gid) != wanted => {}
+                Some(entry) if entry.gid_type != IBV_GID_TYPE_ROCE_V1 => return Ok(index),
+                Some(_) => found = found.or(Some(index)),
+                None => {}
+            }
+        }
+        let subject = "the path's source is not among the port's first 256 GIDs";
+        found.ok_or(Error::new(Status::InvalidAddress, subject))
+    }
+
+    pub(super) fn query_pkey(&self, port: Port, index: u16) -> Result<Pkey> {
+        let (mut pkey, query) = (0, self.verbs.ibv_query_pkey);
+        // SAFETY: the context is open.
+        check(unsafe { query(self.as_ptr(), port.get(), index.into(), &mut pkey) }, "index")?;
+        Ok(Pkey::new(u16::from_be(pkey)))
+    }
+
+    /// Whether Linux has begun to take the device from this process.
+    pub(super) fn is_disowned(&self) -> bool {
+        self.query_port(Port::FIRST).is_err_and(|error| error.status() == errno::REMOVED.status())
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours, and the kernel destroys whatever is left in it.
+        unsafe { (self.verbs.ibv_close_device)(self.as_ptr()) };
+    }
+}
+
+/// A C enum's value as the byte that bareverbs' enums are made from.
+#[inline]
+pub(super) fn code(value: c_uint) -> u8 {
+    value.try_into().unwrap_or(u8::MAX)
+}
+
+pub(super) fn mtu(value: c_uint) -> Option<Mtu> {
+    Mtu::from_code(code(value))
+}
+
+pub(super) fn gid(c: ibv_gid) -> Gid {
+    // SAFETY: both fields are 16 plain bytes.
+    Gid::new(unsafe { c.raw })
+}

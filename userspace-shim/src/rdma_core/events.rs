@@ -1,0 +1,144 @@
+//! Asynchronous events and the completion channel.
+
+use std::ptr;
+
+use bareverbs::provider::Notice;
+use bareverbs::{Arm, Cq, Error, EventKind, Instant, Port, PortChanges, Result, Status};
+
+use super::errno::{self, check};
+use super::ffi::*;
+use super::objects::Armed;
+use super::state::RdmaCore;
+use super::wakeup::Source;
+
+/// The most asynchronous events that one poll reads.
+const BURST: usize = 64;
+
+impl RdmaCore {
+    /// Reads whatever has made the descriptor readable. Gives the next deadline.
+    pub(super) fn look(&mut self, now: Instant, notify: &mut dyn FnMut(Notice)) -> Option<Instant> {
+        let ready = self.events.ready();
+        let is_more = ready.has(Source::Async) && self.read_async_events();
+        if ready.has(Source::Completions) {
+            self.read_completion_events();
+        }
+        if ready.has(Source::DeviceNode) {
+            self.check_device_node();
+        }
+        if ready.has(Source::Deferred) || self.events.has_deferred() {
+            self.events.take_deferred().for_each(notify);
+        }
+        if is_more {
+            self.pace.hasten();
+        }
+        is_more.then_some(now)
+    }
+
+    /// Says whether there may be more. Each event is acknowledged at once, so that destroying its
+    /// object never waits.
+    pub(super) fn read_async_events(&mut self) -> bool {
+        let verbs = self.context.verbs;
+        for _ in 0..BURST {
+            let mut event = ibv_async_event::default();
+            // SAFETY: the context is open.
+            if unsafe { (verbs.ibv_get_async_event)(self.context.as_ptr(), &mut event) } != 0 {
+                if errno::last() == libc::EIO {
+                    self.on_disowned();
+                }
+                return false;
+            }
+            self.on_async_event(&event);
+            // SAFETY: the event was read, and is acknowledged once.
+            unsafe { (verbs.ibv_ack_async_event)(&mut event) };
+        }
+        true
+    }
+
+    fn on_async_event(&mut self, event: &ibv_async_event) {
+        // SAFETY: these are called for the types of event that have such an element. Its object is
+        // alive until the event is acknowledged, and holds its handle's index.
+        let (port, qp_index, cq_index) = unsafe {
+            (
+                || Port::new(event.element.port_num.try_into().unwrap_or(0)),
+                || (*event.element.qp).qp_context.addr(),
+                || (*event.element.cq).cq_context.addr(),
+            )
+        };
+        let changed = |changes| Some(Notice::PortChanged(port(), changes));
+        let of_qp = |kind: fn(_) -> EventKind| {
+            self.qps.get(qp_index()).ok().map(|record| Notice::Object(kind(record.handle)))
+        };
+        let notice = match event.event_type {
+            IBV_EVENT_PORT_ERR => Some(Notice::PortDown(port())),
+            IBV_EVENT_PORT_ACTIVE => changed(PortChanges::STATE),
+            IBV_EVENT_SM_CHANGE | IBV_EVENT_CLIENT_REREGISTER => changed(PortChanges::MANAGEMENT),
+            IBV_EVENT_LID_CHANGE => changed(PortChanges::LID),
+            IBV_EVENT_GID_CHANGE => changed(PortChanges::GID),
+            IBV_EVENT_PKEY_CHANGE => changed(PortChanges::PARTITION),
+            IBV_EVENT_QP_FATAL => of_qp(EventKind::QpFatal),
+            IBV_EVENT_QP_REQ_ERR => of_qp(EventKind::QpRequestError),
+            IBV_EVENT_QP_ACCESS_ERR => of_qp(EventKind::QpAccessError),
+            IBV_EVENT_COMM_EST => of_qp(EventKind::CommEstablished),
+            IBV_EVENT_CQ_ERR => self.cqs.get_mut(cq_index()).ok().and_then(|record| {
+                let is_news = !std::mem::replace(&mut record.has_overflowed, true);
+                is_news.then_some(Notice::Object(EventKind::CqError(record.handle)))
+            }),
+            IBV_EVENT_DEVICE_FATAL if self.context.is_disowned() => return self.on_disowned(),
+            IBV_EVENT_DEVICE_FATAL => Some(Notice::PortChanged(Port::FIRST, PortChanges::FATAL)),
+            _ => None,
+        };
+        if let Some(notice) = notice {
+            self.events.defer(notice);
+        }
+    }
+
+    /// A CQ fires once for each arming, so this ends.
+    fn read_completion_events(&mut self) {
+        let (verbs, channel) = (self.context.verbs, self.channel.as_ptr());
+        let (mut cq, mut index) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the channel is open.
+        while unsafe { (verbs.ibv_get_cq_event)(channel, &mut cq, &mut index) } == 0 {
+            // SAFETY: a CQ is alive until its events have been acknowledged.
+            unsafe { (verbs.ibv_ack_cq_events)(cq, 1) };
+            if let Ok(record) = self.cqs.get_mut(index.addr())
+                && std::mem::replace(&mut record.armed, Armed::No) == Armed::ForProgram
+            {
+                self.events.defer(Notice::Completion(record.handle));
+            }
+        }
+        if errno::last() == libc::EIO {
+            self.events.unwatch(&self.channel);
+        }
+    }
+
+    pub(super) fn arm(&mut self, cq: Cq, arm: Arm) -> Result<()> {
+        // An event of an earlier arming must not be taken for this one's.
+        if self.cqs.get(cq.index())?.armed != Armed::No {
+            self.read_completion_events();
+        }
+        let record = self.cqs.get_mut(cq.index())?;
+        let solicited_only = match arm {
+            Arm::Solicited => true,
+            Arm::Next => false,
+            _ => return Err(Error::new(Status::NotSupported, "arm")),
+        };
+        // SAFETY: the CQ is alive.
+        let result =
+            unsafe { (self.context.ops.req_notify_cq)(record.raw.as_ptr(), solicited_only.into()) };
+        check(result, "cq")?;
+        record.armed = Armed::ForProgram;
+        Ok(())
+    }
+
+    /// Arms each CQ that is not armed, and says whether there was one.
+    pub(super) fn arm_for_sleep(&mut self) -> bool {
+        let mut any = false;
+        for record in self.cqs.iter_mut().filter(|record| record.armed == Armed::No) {
+            // This fails only for a device that is gone, and that has its own event.
+            // SAFETY: the CQ is alive.
+            unsafe { (self.context.ops.req_notify_cq)(record.raw.as_ptr(), 0) };
+            (record.armed, any) = (Armed::ForSleep, true);
+        }
+        any
+    }
+}

@@ -1,0 +1,73 @@
+//! Holds the declarations against the installed C headers, by compiling an assertion for each fact.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use super::{Verbs, verbs};
+
+pub(super) struct Layout {
+    pub(super) name: &'static str,
+    /// For a type with no name in C: a struct, and the path to the member that has the type.
+    pub(super) member: &'static [&'static str],
+    pub(super) size: usize,
+    pub(super) align: usize,
+    /// Each field's name, offset and size.
+    pub(super) fields: &'static [(&'static str, usize, usize)],
+}
+
+/// Newer headers add fields to this one, which the exported `ibv_query_port` leaves alone.
+const GROWS: &str = "struct ibv_port_attr";
+
+impl Layout {
+    fn facts(&self) -> Vec<String> {
+        let name = match self.member {
+            [] => self.name.to_owned(),
+            [outer, path @ ..] => format!("__typeof__(((struct {outer} *)0)->{})", path.join(".")),
+        };
+        let relation = if self.name == GROWS { ">=" } else { "==" };
+        let mut facts = vec![
+            format!("sizeof({name}) {relation} {}", self.size),
+            format!("_Alignof({name}) == {}", self.align),
+        ];
+        for (field, offset, size) in self.fields.iter().filter(|field| !field.0.starts_with('_')) {
+            facts.push(format!("offsetof({name}, {field}) == {offset}"));
+            facts.push(format!("sizeof((({name} *)0)->{field}) == {size}"));
+        }
+        facts
+    }
+}
+
+/// What the compiler says against `facts`.
+fn objections(facts: &[String]) -> Option<String> {
+    let mut program = "#include <stddef.h>\n#include <rdma/rdma_cma.h>\n".to_owned();
+    program.extend(facts.iter().map(|fact| format!("_Static_assert({fact}, \"{fact}\");\n")));
+    let mut compiler = Command::new("cc")
+        .args(["-fsyntax-only", "-x", "c", "-"])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect("`cc` is missing: install gcc");
+    let mut input = compiler.stdin.take().unwrap();
+    let output = std::thread::scope(|scope| {
+        scope.spawn(move || input.write_all(program.as_bytes()));
+        compiler.wait_with_output().unwrap()
+    });
+    (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+#[test]
+#[ignore = "needs cc, libibverbs-dev and librdmacm-dev; `cargo xtask test` runs it"]
+fn declarations_match_the_installed_rdma_core() {
+    let layouts = verbs::LAYOUTS.iter().flat_map(Layout::facts);
+    let constants = verbs::CONSTANTS.iter();
+    let facts: Vec<_> =
+        layouts.chain(constants.map(|(name, value)| format!("{name} == {value}"))).collect();
+    if let Some(objections) = objections(&facts) {
+        panic!("{objections}");
+    }
+
+    let wrong = "sizeof(struct ibv_sge) == 15".to_owned();
+    assert!(objections(std::slice::from_ref(&wrong)).is_some_and(|text| text.contains(&wrong)));
+
+    Verbs::load().unwrap();
+}

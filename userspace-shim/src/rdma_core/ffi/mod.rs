@@ -1,0 +1,15 @@
+//! The C interface of libibverbs and librdmacm, under the names that their headers use.
+//!
+//! Nothing here knows of the provider. A C enum is an integer, since a library may be newer than
+//! these declarations. The test in `headers` holds every type and constant against the installed
+//! headers.
+
+#![allow(non_camel_case_types)]
+
+mod declare;
+#[cfg(test)]
+mod headers;
+mod library;
+mod verbs;
+
+pub(crate) use verbs::*;

@@ -1,0 +1,64 @@
+//! The provider for whatever device Linux drives, through rdma-core.
+//!
+//! libibverbs and librdmacm are loaded at run time, so nothing is needed to build this.
+//!
+//! ```no_run
+//! use bareverbs::{Capacity, Port};
+//! use bareverbs_shim::rdma_core;
+//!
+//! for listed in rdma_core::devices()? {
+//!     let (device, _descriptor) = rdma_core::open(listed.name().as_str(), &Capacity::host())?;
+//!     println!("{}: {:?}", listed.name(), device.query_port(Port::FIRST)?.state());
+//! }
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+#![allow(unsafe_code)]
+
+mod chain;
+mod context;
+mod data_path;
+mod drain;
+mod errno;
+mod events;
+mod ffi;
+mod limits;
+mod list;
+mod objects;
+mod qp_attr;
+mod removal;
+mod state;
+mod verbs;
+mod wakeup;
+mod work;
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use bareverbs::{Arena, Capacity, Device};
+pub use list::ListedDevice;
+pub use state::RdmaCore;
+
+/// Linux's RDMA devices. There are none if the kernel has no RDMA support.
+///
+/// # Errors
+///
+/// `NotFound` if libibverbs is not installed. The message names the package.
+pub fn devices() -> io::Result<Vec<ListedDevice>> {
+    Ok(list::DeviceList::new()?.iter().map(|(listed, _)| listed).collect())
+}
+
+/// Opens a device, with room for `capacity` or as much of it as the device has.
+///
+/// The descriptor is readable whenever [`Device::poll`] has work. After
+/// [`Device::prepare_sleep`], a completion makes it readable too.
+///
+/// # Errors
+///
+/// `NotFound` if there is no such device or libibverbs is not installed, and `PermissionDenied` if
+/// the device's node in `/dev/infiniband` is closed to this user.
+pub fn open(name: &str, capacity: &Capacity) -> io::Result<(Device<RdmaCore>, OwnedFd)> {
+    let provider = RdmaCore::open(name, capacity)?;
+    let descriptor = provider.events.descriptor()?;
+    Ok((Device::new(provider, capacity, Arena::heap())?, descriptor))
+}

@@ -1,0 +1,96 @@
+//! What the provider keeps for each object, by its handle's index.
+
+use std::collections::VecDeque;
+use std::ptr::NonNull;
+
+use bareverbs::{Cq, Error, Qp, QpAttr, Result, Status, WorkCompletion};
+
+use super::ffi::{ibv_cq, ibv_qp};
+
+pub(super) struct CqRecord {
+    pub(super) raw: NonNull<ibv_cq>,
+    pub(super) handle: Cq,
+    /// Completions that were taken from the device while a QP was stopping. They come first.
+    pub(super) taken: VecDeque<WorkCompletion>,
+    pub(super) armed: Armed,
+    pub(super) has_overflowed: bool,
+}
+
+/// For whom a CQ will raise its next event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Armed {
+    No,
+    /// It only makes the descriptor readable.
+    ForSleep,
+    ForProgram,
+}
+
+pub(super) struct QpRecord {
+    pub(super) raw: NonNull<ibv_qp>,
+    pub(super) handle: Qp,
+    pub(super) send_cq: Cq,
+    pub(super) recv_cq: Cq,
+    /// The attributes as they were set.
+    pub(super) attr: QpAttr,
+}
+
+impl QpRecord {
+    pub(super) fn qpn(&self) -> u32 {
+        // SAFETY: the QP lives as long as its record.
+        unsafe { (*self.raw.as_ptr()).qp_num }
+    }
+}
+
+pub(super) struct Slots<T>(Vec<Option<T>>);
+
+const STALE: Error = Error::new(Status::InvalidHandle, "no such object");
+
+impl<T> Slots<T> {
+    pub(super) const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    #[inline]
+    pub(super) fn get(&self, index: usize) -> Result<&T> {
+        self.0.get(index).and_then(Option::as_ref).ok_or(STALE)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, index: usize) -> Result<&mut T> {
+        self.0.get_mut(index).and_then(Option::as_mut).ok_or(STALE)
+    }
+
+    pub(super) fn insert(&mut self, index: usize, value: T) {
+        if self.0.len() <= index {
+            self.0.resize_with(index + 1, || None);
+        }
+        self.0[index] = Some(value);
+    }
+
+    pub(super) fn remove(&mut self, index: usize) -> Option<T> {
+        self.0.get_mut(index)?.take()
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().flatten()
+    }
+}
+
+/// The QPs' context words by their numbers, which is all that a completion carries. A word of 0
+/// takes no room, so a program that uses none searches nothing.
+#[derive(Default)]
+pub(super) struct QpContexts(Vec<(u32, u64)>);
+
+impl QpContexts {
+    #[inline]
+    pub(super) fn get(&self, qpn: u32) -> u64 {
+        self.0.binary_search_by_key(&qpn, |entry| entry.0).map_or(0, |at| self.0[at].1)
+    }
+
+    pub(super) fn set(&mut self, qpn: u32, context: u64) {
+        self.0.retain(|entry| entry.0 != qpn);
+        if context != 0 {
+            self.0.insert(self.0.partition_point(|entry| entry.0 < qpn), (qpn, context));
+        }
+    }
+}

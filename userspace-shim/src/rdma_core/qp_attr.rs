@@ -1,0 +1,116 @@
+//! A QP's attributes, to and from libibverbs.
+
+use std::ffi::c_uint;
+use std::ptr::NonNull;
+
+use bareverbs::{AddressVector, MigrationState, Psn, QpAttr, QpMask, QpSizes, QpState, Result};
+
+use super::context::{Context, code};
+use super::errno::check;
+use super::ffi::*;
+
+/// Each queue has room for one request at least, because stopping a QP posts one.
+pub(super) fn qp_cap(sizes: QpSizes) -> ibv_qp_cap {
+    ibv_qp_cap {
+        max_send_wr: sizes.send_depth().max(1),
+        max_recv_wr: sizes.recv_depth().max(1),
+        // Inline bytes are posted as a segment.
+        max_send_sge: sizes.send_segments().max(1),
+        max_recv_sge: sizes.recv_segments().max(1),
+        max_inline_data: sizes.max_inline(),
+    }
+}
+
+impl Context {
+    /// # Safety
+    ///
+    /// The QP is alive.
+    pub(super) unsafe fn modify_qp(&self, qp: NonNull<ibv_qp>, change: &QpAttr) -> Result<()> {
+        // Core has checked the current state, and many drivers refuse to be told it.
+        let mask = change.mask().difference(QpMask::CURRENT_STATE);
+        let path = |field, path| match mask.contains(field) {
+            true => self.ah_attr(path),
+            false => Ok(ibv_ah_attr::default()),
+        };
+        let mut attr = ibv_qp_attr {
+            qp_state: change.state().code().into(),
+            path_mtu: change.path_mtu().map_or(0, |mtu| mtu.code().into()),
+            path_mig_state: change.migration_state().code().into(),
+            qkey: change.qkey().get(),
+            rq_psn: change.recv_psn().get(),
+            sq_psn: change.send_psn().get(),
+            dest_qp_num: change.destination_qpn().get(),
+            qp_access_flags: change.access().bits(),
+            cap: qp_cap(change.sizes()),
+            ah_attr: path(QpMask::PATH, change.path())?,
+            alt_ah_attr: path(QpMask::ALTERNATE_PATH, change.alternate_path())?,
+            pkey_index: change.pkey_index(),
+            alt_pkey_index: change.alternate_pkey_index(),
+            en_sqd_async_notify: change.notify_drained().into(),
+            // Drivers round this up to a power of two, which is more than the peer will answer.
+            max_rd_atomic: change.initiator_depth().checked_ilog2().map_or(0, |log| 1 << log),
+            max_dest_rd_atomic: change.responder_resources(),
+            min_rnr_timer: change.rnr_delay().get(),
+            port_num: change.port().get(),
+            timeout: change.ack_timeout().get(),
+            retry_cnt: change.retry_count(),
+            rnr_retry: change.rnr_retry(),
+            alt_port_num: change.alternate_path().port().get(),
+            alt_timeout: change.alternate_ack_timeout().get(),
+            ..Default::default()
+        };
+        // SAFETY: the caller vouches for the QP.
+        let result = unsafe { (self.verbs.ibv_modify_qp)(qp.as_ptr(), &mut attr, mask.bits()) };
+        match result {
+            // On RoCE, Linux looks the peer's link address up here.
+            libc::ETIMEDOUT | libc::ENETUNREACH if mask.contains(QpMask::PATH) => {
+                check(libc::EHOSTUNREACH, "the path's destination")
+            }
+            _ => check(result, "Linux refused the QP's change"),
+        }
+    }
+
+    fn ah_attr(&self, path: AddressVector) -> Result<ibv_ah_attr> {
+        let grh = path.grh();
+        let sgid_index = match path.is_global() {
+            true => self.gid_index(path.port(), grh.source())?,
+            false => 0,
+        };
+        Ok(ibv_ah_attr {
+            grh: ibv_global_route {
+                dgid: ibv_gid { raw: grh.destination().octets() },
+                flow_label: grh.flow_label(),
+                sgid_index,
+                hop_limit: grh.hop_limit(),
+                traffic_class: grh.traffic_class(),
+            },
+            dlid: path.destination_lid().get(),
+            sl: path.service_level(),
+            src_path_bits: path.source_path_bits(),
+            static_rate: path.static_rate(),
+            is_global: path.is_global().into(),
+            port_num: path.port().get(),
+        })
+    }
+
+    /// `set`, which is what the QP was told, with the fields that move by themselves brought up to
+    /// date. The driver's own account of the others is rounded, and names GIDs by stale indices.
+    ///
+    /// # Safety
+    ///
+    /// The QP is alive.
+    pub(super) unsafe fn query_qp(&self, qp: NonNull<ibv_qp>, set: &QpAttr) -> Result<QpAttr> {
+        let moving = QpMask::STATE | QpMask::SEND_PSN | QpMask::RECV_PSN | QpMask::MIGRATION_STATE;
+        let (mut c, mut init) = (ibv_qp_attr::default(), ibv_qp_init_attr::default());
+        let mask: c_uint = moving.bits();
+        // SAFETY: the caller vouches for the QP.
+        check(unsafe { (self.verbs.ibv_query_qp)(qp.as_ptr(), &mut c, mask, &mut init) }, "qp")?;
+        let now = QpAttr::to(QpState::from_code(code(c.qp_state)))
+            .with_send_psn(Psn::new(c.sq_psn))
+            .with_recv_psn(Psn::new(c.rq_psn))
+            .with_migration_state(MigrationState::from_code(code(c.path_mig_state)));
+        let mut attr = set.with_draining(now.state() == QpState::Sqd && c.sq_draining != 0);
+        attr.apply(&now.with_mask(moving & (set.mask() | QpMask::STATE)));
+        Ok(attr)
+    }
+}

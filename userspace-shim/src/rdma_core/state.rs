@@ -1,0 +1,132 @@
+//! What the provider is made of, and opening it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+use std::{fmt, io};
+
+use bareverbs::{Capacity, DeviceAttr, Qp, Result};
+
+use super::chain::Chain;
+use super::context::Context;
+use super::errno::created;
+use super::ffi::*;
+use super::limits;
+use super::objects::{CqRecord, QpContexts, QpRecord, Slots};
+use super::removal::{self, Presence};
+use super::wakeup::{Pace, Source, Wakeup};
+
+/// The most completions that one call takes from the driver.
+pub(super) const POLL_BURST: usize = 32;
+
+/// A device of Linux's, driven through libibverbs. From [`open`](super::open).
+///
+/// The first word of [`provider_data`](bareverbs::Device::provider_data) is the address of the
+/// object's `ibv_context`, `ibv_pd`, `ibv_cq` or `ibv_qp`.
+pub struct RdmaCore {
+    pub(super) attr: DeviceAttr,
+    pub(super) pds: Slots<NonNull<ibv_pd>>,
+    pub(super) regions: Slots<NonNull<ibv_mr>>,
+    pub(super) cqs: Slots<CqRecord>,
+    pub(super) qps: Slots<QpRecord>,
+    pub(super) qp_contexts: QpContexts,
+    pub(super) chain: Chain,
+    /// The QP whose batch is in the chain.
+    pub(super) staged: Option<Qp>,
+    pub(super) polled: [ibv_wc; POLL_BURST],
+    pub(super) events: Wakeup,
+    pub(super) pace: Pace,
+    pub(super) presence: Presence,
+    pub(super) node_watcher: Option<OwnedFd>,
+    pub(super) random: Random,
+    pub(super) channel: Channel,
+    /// Last, since it must outlive the rest.
+    pub(super) context: Context,
+}
+
+// SAFETY: rdma-core's objects belong to no thread, and these are reached only through this value.
+unsafe impl Send for RdmaCore {}
+
+impl RdmaCore {
+    pub(super) fn open(name: &str, capacity: &Capacity) -> io::Result<Self> {
+        let context = Context::open(name)?;
+        let attr = limits::device_attr(&context, capacity)?;
+        let (events, channel) = (Wakeup::new()?, Channel::new(&context)?);
+        events.watch(context.async_fd(), Source::Async)?;
+        events.watch(&channel, Source::Completions)?;
+        let node_watcher = removal::watch_node(&context)
+            .and_then(|watcher| events.watch(&watcher, Source::DeviceNode).map(|()| watcher))
+            .inspect_err(|error| log::warn!("{name} may be unplugged unnoticed: {error}"));
+        Ok(Self {
+            attr,
+            pds: Slots::new(),
+            regions: Slots::new(),
+            cqs: Slots::new(),
+            qps: Slots::new(),
+            qp_contexts: QpContexts::default(),
+            chain: Chain::default(),
+            staged: None,
+            polled: [ibv_wc::default(); POLL_BURST],
+            events,
+            pace: Pace::default(),
+            presence: Presence::Present,
+            node_watcher: node_watcher.ok(),
+            random: Random::default(),
+            channel,
+            context,
+        })
+    }
+}
+
+impl fmt::Debug for RdmaCore {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("RdmaCore").field("name", &self.context.name).finish_non_exhaustive()
+    }
+}
+
+/// The completion channel that all CQs share.
+pub(super) struct Channel {
+    verbs: &'static Verbs,
+    raw: NonNull<ibv_comp_channel>,
+}
+
+impl Channel {
+    fn new(context: &Context) -> Result<Self> {
+        let verbs = context.verbs;
+        // SAFETY: the context is open.
+        let raw = unsafe { (verbs.ibv_create_comp_channel)(context.as_ptr()) };
+        Ok(Self { verbs, raw: created(raw, "completion channel")? })
+    }
+
+    pub(super) const fn as_ptr(&self) -> *mut ibv_comp_channel {
+        self.raw.as_ptr()
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the channel keeps it open.
+        unsafe { BorrowedFd::borrow_raw((*self.as_ptr()).fd) }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        // SAFETY: its context is still open. It refuses if a CQ is left, and then only leaks.
+        unsafe { (self.verbs.ibv_destroy_comp_channel)(self.as_ptr()) };
+    }
+}
+
+/// A counter under a keyed hash, whose key is from the operating system.
+#[derive(Default)]
+pub(super) struct Random {
+    key: RandomState,
+    count: u64,
+}
+
+impl Random {
+    pub(super) fn next(&mut self) -> u64 {
+        self.count += 1;
+        self.key.hash_one(self.count)
+    }
+}
