@@ -24,7 +24,7 @@ pub(super) const fn frame_lens(mtu: usize) -> RangeInclusive<usize> {
 }
 
 /// A locally administered address. It is the same after a restart, so peers' ARP caches stay right.
-pub(super) const fn mac_for(ip: Ipv4Addr) -> MacAddr {
+pub(crate) const fn mac_for(ip: Ipv4Addr) -> MacAddr {
     let [a, b, c, d] = ip.octets();
     MacAddr::new([2, 0, a, b, c, d])
 }

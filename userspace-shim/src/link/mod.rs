@@ -56,9 +56,11 @@ mod udp;
 
 pub use capture::Capture;
 pub use counters::{LinkCounters, LinkDrops};
+pub(crate) use ethernet::mac_for;
 pub use host::HostLink;
 pub use packet::PacketLink;
 pub use qemu::QemuLink;
+pub(crate) use refusal::station;
 pub use spec::LinkSpec;
 pub use tap::TapLink;
 pub use udp::UdpLink;

@@ -15,7 +15,7 @@ pub(super) fn cannot(action: impl Display, error: impl Into<io::Error>) -> io::E
 }
 
 /// `address`, if a link can have it.
-pub(super) fn station(address: IpAddr) -> io::Result<Ipv4Addr> {
+pub(crate) fn station(address: IpAddr) -> io::Result<Ipv4Addr> {
     match address {
         IpAddr::V6(_) => Err(io::Error::new(
             ErrorKind::Unsupported,

@@ -19,6 +19,7 @@ mod chain;
 mod context;
 mod data_path;
 mod drain;
+mod driver;
 mod errno;
 mod events;
 mod ffi;
@@ -46,6 +47,11 @@ pub use state::RdmaCore;
 /// `NotFound` if libibverbs is not installed. The message names the package.
 pub fn devices() -> io::Result<Vec<ListedDevice>> {
     Ok(list::DeviceList::new()?.iter().map(|(listed, _)| listed).collect())
+}
+
+/// A device's attributes with nothing taken away.
+pub(crate) fn driver_attr(name: &str) -> io::Result<bareverbs::DeviceAttr> {
+    Ok(driver::attr(&context::Context::open(name)?)?)
 }
 
 /// Opens a device, with room for `capacity` or as much of it as the device has.

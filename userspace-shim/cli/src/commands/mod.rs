@@ -1,0 +1,37 @@
+//! The subcommands, one module each.
+
+mod devices;
+mod events;
+mod info;
+mod perf;
+mod ping;
+
+use anyhow::Result;
+
+use crate::target::Target;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List the devices, as ibv_devices does.
+    Devices(devices::Arguments),
+    /// Show each device and its ports, as ibv_devinfo does.
+    Info(info::Arguments),
+    /// Follow a device's events.
+    Events(events::Arguments),
+    /// Ping a peer, or serve pings. The other side may be Linux's rping.
+    Ping(ping::Arguments),
+    /// Measure the latency and bandwidth of send, write and read.
+    Perf(perf::Arguments),
+}
+
+impl Command {
+    pub(crate) fn run(&self, target: &Target) -> Result<()> {
+        match self {
+            Self::Devices(arguments) => devices::run(target, arguments),
+            Self::Info(arguments) => info::run(target, arguments),
+            Self::Events(arguments) => events::run(target, arguments),
+            Self::Ping(arguments) => ping::run(target, arguments),
+            Self::Perf(arguments) => perf::run(target, arguments),
+        }
+    }
+}

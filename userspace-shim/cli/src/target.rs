@@ -1,0 +1,209 @@
+//! The options that every subcommand has, and the device that they lead to.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use bareverbs_shim::link::LinkSpec;
+use bareverbs_shim::{DeviceInfo, HostDevice, Options, SOFTWARE_ADAPTER};
+
+use crate::interrupt;
+use crate::output::Usage;
+use crate::peer::unicast;
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+/// How many loopback addresses are tried in search of a free one.
+const TRIES: u32 = 256;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Device")]
+pub(crate) struct Target {
+    /// The device, by name or GUID [default: bareverbs0, the software adapter].
+    #[arg(short, long, global = true)]
+    device: Option<String>,
+    /// The software adapter's link: udp[:PORT], tap[:NAME], packet[:INTERFACE] or
+    /// qemu:LOCAL,REMOTE[,MTU] [default: udp].
+    #[arg(long, global = true)]
+    link: Option<LinkSpec>,
+    /// This side's IP address [default: 127.0.0.1, or for a client one that reaches the server].
+    #[arg(long, global = true, value_parser = unicast)]
+    addr: Option<IpAddr>,
+    /// Write the software adapter's frames to a pcap file.
+    #[arg(long, global = true, value_name = "FILE")]
+    pcap: Option<PathBuf>,
+}
+
+/// What a device is opened for, which decides its address unless one is given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Serve,
+    Connect(IpAddr),
+    Watch,
+    Inspect,
+}
+
+impl Target {
+    /// The chosen device, or all of them.
+    pub(crate) fn devices(&self) -> Result<Vec<DeviceInfo>> {
+        let mut devices = self.options(self.addr).devices()?;
+        if let Some(wanted) = &self.device {
+            devices.retain(|device| device.matches(wanted.as_str()));
+            if devices.is_empty() {
+                // Opening says best why it is not there.
+                Options::new().open(wanted.as_str())?;
+            }
+        }
+        Ok(devices)
+    }
+
+    /// Whether there are options that only opening a device can act on.
+    pub(crate) fn needs_opening(&self) -> bool {
+        self.link.is_some() || self.addr.is_some() || self.pcap.is_some()
+    }
+
+    /// Lends one of [`devices`](Self::devices) for a moment.
+    pub(crate) fn inspect<T>(
+        &self,
+        device: &DeviceInfo,
+        look: impl FnOnce(&mut HostDevice) -> Result<T>,
+    ) -> Result<T> {
+        // Among all devices, the options are the software adapter's alone.
+        let device = match self.device {
+            None if !device.is_software_adapter() => Options::new().open(device.name())?,
+            _ => self.open(Purpose::Inspect)?,
+        };
+        use_up(device, look)
+    }
+
+    /// Lends the chosen device to work that an interrupt may end.
+    pub(crate) fn run(
+        &self,
+        purpose: Purpose,
+        work: impl FnOnce(&mut HostDevice) -> Result<()>,
+    ) -> Result<()> {
+        let device = self.open(purpose)?;
+        interrupt::watch(&device)?;
+        use_up(device, work)
+    }
+
+    pub(crate) fn listening_address(&self) -> Result<IpAddr> {
+        match (self.addr, self.kernel_device()?) {
+            (None, Some(name)) => refuse(format!("a server on {name} needs --addr")),
+            (address, _) => Ok(address.unwrap_or(LOOPBACK)),
+        }
+    }
+
+    /// The name of the chosen device, unless that is the software adapter.
+    fn kernel_device(&self) -> Result<Option<String>> {
+        if self.device.as_ref().is_none_or(|name| name == SOFTWARE_ADAPTER) {
+            return Ok(None);
+        }
+        let chosen = self.devices()?.into_iter().next();
+        Ok(chosen.filter(|device| !device.is_software_adapter()).map(|device| device.name().into()))
+    }
+
+    fn open(&self, purpose: Purpose) -> Result<HostDevice> {
+        match self.kernel_device()? {
+            Some(name) => self.open_kernel_device(&name, purpose),
+            None => self.open_software_adapter(purpose),
+        }
+    }
+
+    fn open_kernel_device(&self, name: &str, purpose: Purpose) -> Result<HostDevice> {
+        let only_software = |option| format!("{option} is for {SOFTWARE_ADAPTER}, not for {name}");
+        match (self.addr, purpose) {
+            _ if self.link.is_some() => refuse(only_software("--link")),
+            _ if self.pcap.is_some() => refuse(only_software("--pcap")),
+            (Some(_), Purpose::Watch | Purpose::Inspect) => refuse(format!(
+                "--addr has no effect here: the kernel sets the addresses of {name}"
+            )),
+            (Some(address), Purpose::Connect(peer)) if source_for(peer)? != address => {
+                refuse(format!("on {name} the route to {peer} sets the address: leave --addr out"))
+            }
+            _ => Ok(Options::new().open(name)?),
+        }
+    }
+
+    fn open_software_adapter(&self, purpose: Purpose) -> Result<HostDevice> {
+        let open = |address| self.options(Some(address)).open(SOFTWARE_ADAPTER);
+        let own_station = self.link.as_ref().filter(|link| !link.uses_host_address());
+        let opened = match (self.addr, own_station, purpose) {
+            (Some(address), _, Purpose::Connect(peer)) if address == peer => {
+                return refuse(format!("{peer} is the server's address: give --addr another"));
+            }
+            (Some(address), ..) => open(address),
+            (None, Some(link), _) => {
+                return refuse(format!("--link {link} needs --addr, with a free address on it"));
+            }
+            (None, None, Purpose::Serve) => open(LOOPBACK),
+            (None, None, Purpose::Inspect) => first_free(spare_loopbacks(Some(LOOPBACK)), open),
+            (None, None, Purpose::Watch) => first_free(spare_loopbacks(None), open),
+            (None, None, Purpose::Connect(peer)) => {
+                ensure!(
+                    peer.is_ipv4(),
+                    "{peer} is IPv6, which {SOFTWARE_ADAPTER} does not support"
+                );
+                match source_for(peer)? {
+                    // The server is on this machine, and has that address to itself.
+                    source if source.is_loopback() || source == peer => {
+                        first_free(spare_loopbacks(None).filter(|&spare| spare != peer), open)
+                    }
+                    source => open(source),
+                }
+            }
+        };
+        Ok(opened?)
+    }
+
+    fn options(&self, address: Option<IpAddr>) -> Options {
+        let options = address.into_iter().fold(Options::new(), Options::with_address);
+        let options = self.link.iter().cloned().fold(options, Options::with_link);
+        self.pcap.iter().fold(options, Options::with_capture)
+    }
+}
+
+fn refuse<T>(why: String) -> Result<T> {
+    Err(Usage(why).into())
+}
+
+/// Lends `device` and then closes it. A capture that could not be written is a failure.
+fn use_up<T>(mut device: HostDevice, work: impl FnOnce(&mut HostDevice) -> Result<T>) -> Result<T> {
+    let outcome = work(&mut device);
+    device.close();
+    let captured = device.adapter().map_or(Ok(()), |adapter| adapter.link().end_capture());
+    outcome.and_then(|product| Ok(captured.map(|()| product)?))
+}
+
+/// The address that the route to `peer` starts from. Finding it sends nothing.
+fn source_for(peer: IpAddr) -> Result<IpAddr> {
+    let any: IpAddr =
+        if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let find = || {
+        let socket = UdpSocket::bind((any, 0))?;
+        socket.connect((peer, 1))?;
+        socket.local_addr()
+    };
+    Ok(find().with_context(|| format!("no route to {peer}"))?.ip())
+}
+
+/// `first`, and then addresses in 127.255.0.0/16, where nobody is likely to want a server.
+fn spare_loopbacks(first: Option<IpAddr>) -> impl Iterator<Item = IpAddr> {
+    let base = Ipv4Addr::new(127, 255, 0, 1).to_bits();
+    let spare = move |step| Ipv4Addr::from_bits(base + (std::process::id() + step) % 0xfffe).into();
+    first.into_iter().chain((0..TRIES).map(spare))
+}
+
+fn first_free(
+    addresses: impl Iterator<Item = IpAddr>,
+    open: impl Fn(IpAddr) -> io::Result<HostDevice>,
+) -> io::Result<HostDevice> {
+    let mut outcome = Err(ErrorKind::AddrInUse.into());
+    for address in addresses {
+        outcome = open(address);
+        if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
+            break;
+        }
+    }
+    outcome
+}

@@ -1,0 +1,8 @@
+//! The real binary, run as an unprivileged user.
+
+mod capture;
+mod devices;
+mod perf;
+mod ping;
+mod refusals;
+mod rig;

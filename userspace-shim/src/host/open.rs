@@ -1,0 +1,226 @@
+//! Listing devices and opening one, whichever provider it belongs to.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use bareverbs::{Arena, Capacity, DeviceSelector, Guid};
+use bareverbs_roce::Config;
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::device::{HostDevice, Kind};
+use crate::link::{LinkSpec, mac_for, station};
+use crate::rdma_core;
+
+/// The name of the software adapter, which every machine has.
+pub const SOFTWARE_ADAPTER: &str = "bareverbs0";
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+/// A host has memory to spare, and often more peers than a board.
+const NEIGHBOURS: usize = 256;
+
+/// The software adapter, and then the kernel's devices if rdma-core is installed.
+///
+/// # Errors
+///
+/// If rdma-core is there and cannot list its devices.
+pub fn devices() -> io::Result<Vec<DeviceInfo>> {
+    Options::new().devices()
+}
+
+/// Opens a device by its name or GUID, with the default [`Options`].
+///
+/// # Errors
+///
+/// Those of [`Options::open`].
+pub fn open<'a>(device: impl Into<DeviceSelector<'a>>) -> io::Result<HostDevice> {
+    Options::new().open(device)
+}
+
+/// A device that can be opened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceInfo {
+    name: String,
+    guid: Guid,
+}
+
+impl DeviceInfo {
+    /// Its name, such as `bareverbs0` or `mlx5_0`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its node GUID. The software adapter's follows from its address.
+    pub const fn guid(&self) -> Guid {
+        self.guid
+    }
+
+    /// Whether it is the software adapter, and so takes a link, an address and a capture.
+    pub fn is_software_adapter(&self) -> bool {
+        self.name == SOFTWARE_ADAPTER
+    }
+
+    /// Whether `selector` is its name or its GUID, which may be given as text too.
+    pub fn matches<'a>(&self, selector: impl Into<DeviceSelector<'a>>) -> bool {
+        match selector.into() {
+            DeviceSelector::Name(name) => name == self.name || name.parse() == Ok(self.guid),
+            selector => selector == self.guid.into(),
+        }
+    }
+}
+
+/// How to open a device.
+///
+/// ```no_run
+/// use bareverbs::Capacity;
+/// use bareverbs_shim::Options;
+///
+/// let device = Options::new()
+///     .with_capacity(Capacity::host().with_qps(4096))
+///     .with_link("packet:eth1".parse()?)
+///     .with_address([192, 0, 2, 7])
+///     .with_capture("rdma.pcap")
+///     .open("bareverbs0")?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Options {
+    capacity: Capacity,
+    link: Option<LinkSpec>,
+    address: Option<IpAddr>,
+    capture: Option<PathBuf>,
+}
+
+impl Options {
+    /// [`Capacity::host`], and for the software adapter UDP on 127.0.0.1 with no capture.
+    pub const fn new() -> Self {
+        Self { capacity: Capacity::host(), link: None, address: None, capture: None }
+    }
+
+    /// Sets how many of each thing the device has room for. Its own limits lower this.
+    #[must_use]
+    pub const fn with_capacity(mut self, capacity: Capacity) -> Self {
+        self.capacity = capacity;
+        self
+    }
+
+    /// Sets the software adapter's link. Any but UDP needs an address too.
+    #[must_use]
+    pub fn with_link(mut self, link: LinkSpec) -> Self {
+        self.link = Some(link);
+        self
+    }
+
+    /// Sets the software adapter's address. On UDP it is one of this machine's, and each open
+    /// adapter needs its own; all of 127.0.0.0/8 will do.
+    #[must_use]
+    pub fn with_address(mut self, address: impl Into<IpAddr>) -> Self {
+        self.address = Some(address.into());
+        self
+    }
+
+    /// Makes the software adapter write its frames to a new pcap file.
+    #[must_use]
+    pub fn with_capture(mut self, path: impl Into<PathBuf>) -> Self {
+        self.capture = Some(path.into());
+        self
+    }
+
+    /// Like [`devices`], with the GUID that the software adapter has at this address.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` for an IPv6 address, and those of [`devices`].
+    pub fn devices(&self) -> io::Result<Vec<DeviceInfo>> {
+        let kernels = kernel_devices().or_else(|error| match error.kind() {
+            ErrorKind::NotFound => Ok(Vec::new()),
+            _ => Err(error),
+        })?;
+        Ok([self.software_adapter()?].into_iter().chain(kernels).collect())
+    }
+
+    /// Opens a device by its name or GUID.
+    ///
+    /// # Errors
+    ///
+    /// Each is one line that says what to do. `NotFound` if there is no such device, and
+    /// `InvalidInput` if the options do not suit it; and those of [`LinkSpec::open`], such as
+    /// `AddrInUse` and `PermissionDenied`.
+    pub fn open<'a>(&self, device: impl Into<DeviceSelector<'a>>) -> io::Result<HostDevice> {
+        let selector = device.into();
+        if self.software_adapter()?.matches(selector) {
+            return self.open_software_adapter();
+        }
+        let name = find_kernel_device(selector)?.name;
+        if self.link.is_some() || self.address.is_some() || self.capture.is_some() {
+            let message =
+                format!("{name} is the kernel's, so it takes no link, address or capture");
+            return Err(io::Error::new(ErrorKind::InvalidInput, message));
+        }
+        let (device, source) = rdma_core::open(&name, &self.capacity)?;
+        HostDevice::new(Kind::Kernel(Box::new(device)), source)
+    }
+
+    fn software_adapter(&self) -> io::Result<DeviceInfo> {
+        let mac = mac_for(station(self.address.unwrap_or(LOOPBACK))?);
+        let guid = Guid::new(u64::from_be_bytes(mac.eui64()));
+        Ok(DeviceInfo { name: SOFTWARE_ADAPTER.into(), guid })
+    }
+
+    fn open_software_adapter(&self) -> io::Result<HostDevice> {
+        let spec = self.link.clone().unwrap_or_default();
+        let address = self.address.or(spec.uses_host_address().then_some(LOOPBACK));
+        let address = address.ok_or_else(|| {
+            let message = format!("the link {spec} needs an address: give a free one on it");
+            io::Error::new(ErrorKind::InvalidInput, message)
+        })?;
+        let mut link = spec.open(address)?;
+        if let Some(path) = &self.capture {
+            link = link.with_capture(path)?;
+        }
+        let source = link.as_fd().try_clone_to_owned()?;
+        let config =
+            Config::new(self.capacity).with_name(SOFTWARE_ADAPTER).with_neighbours(NEIGHBOURS);
+        let device = bareverbs_roce::open(link, address, seed()?, &config, Arena::heap())?;
+        HostDevice::new(Kind::Software(Box::new(device)), source)
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// `NotFound` means that rdma-core is not installed.
+fn kernel_devices() -> io::Result<Vec<DeviceInfo>> {
+    let listed = rdma_core::devices()?.into_iter();
+    Ok(listed.map(|it| DeviceInfo { name: it.name().to_string(), guid: it.node_guid() }).collect())
+}
+
+fn find_kernel_device(selector: DeviceSelector<'_>) -> io::Result<DeviceInfo> {
+    let absent = |kind, why: String| {
+        let wanted = match selector {
+            DeviceSelector::Name(name) => name.to_owned(),
+            DeviceSelector::Guid(guid) => guid.to_string(),
+            other => format!("{other:?}"),
+        };
+        io::Error::new(kind, format!("there is no device \"{wanted}\": {why}"))
+    };
+    let devices = kernel_devices().map_err(|error| absent(error.kind(), error.to_string()))?;
+    devices.iter().find(|device| device.matches(selector)).cloned().ok_or_else(|| {
+        let names = [SOFTWARE_ADAPTER].into_iter().chain(devices.iter().map(DeviceInfo::name));
+        absent(
+            ErrorKind::NotFound,
+            format!("this machine has {}", Vec::from_iter(names).join(", ")),
+        )
+    })
+}
+
+fn seed() -> io::Result<[u8; 16]> {
+    let mut seed = [0; 16];
+    // The kernel fills a request this small in one go.
+    rustix::io::retry_on_intr(|| getrandom(&mut seed, GetRandomFlags::empty()))?;
+    Ok(seed)
+}
