@@ -11,6 +11,7 @@ pub struct Faults {
     pub(super) duplication: f64,
     pub(super) reordering: f64,
     pub(super) corruption: f64,
+    pub(super) busy: f64,
     pub(super) flaps: Option<(Duration, Duration)>,
 }
 
@@ -18,7 +19,15 @@ impl Faults {
     /// No faults, and 5 µs from one node to another.
     pub const fn new() -> Self {
         let latency = Duration::from_micros(5);
-        Self { latency, loss: 0.0, duplication: 0.0, reordering: 0.0, corruption: 0.0, flaps: None }
+        Self {
+            latency,
+            loss: 0.0,
+            duplication: 0.0,
+            reordering: 0.0,
+            corruption: 0.0,
+            busy: 0.0,
+            flaps: None,
+        }
     }
 
     /// Sets the time that a frame takes from one node to another.
@@ -53,6 +62,14 @@ impl Faults {
     #[must_use]
     pub const fn with_corruption(mut self, probability: f64) -> Self {
         self.corruption = probability;
+        self
+    }
+
+    /// Makes a link refuse a frame with [`LinkBusy`](bareverbs_hal::LinkBusy), as a MAC does whose
+    /// transmit ring is full.
+    #[must_use]
+    pub const fn with_busy_links(mut self, probability: f64) -> Self {
+        self.busy = probability;
         self
     }
 

@@ -62,6 +62,9 @@ impl Link for SimLink {
     }
 
     fn transmit(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), LinkBusy> {
+        if self.switch.lock().refuses() {
+            return Err(LinkBusy);
+        }
         // Junk, as in a real ring, shows up any byte that is left unwritten.
         self.frame.clear();
         self.frame.resize(len, 0xa5);

@@ -39,6 +39,8 @@ pub struct Stats {
     pub overrun: u64,
     /// Frames for an address that no station has.
     pub misaddressed: u64,
+    /// Frames that a busy link refused. They do not count as sent.
+    pub refused: u64,
 }
 
 pub(super) type Filter = Box<dyn FnMut(&[u8]) -> bool + Send>;
@@ -138,6 +140,13 @@ impl Switch {
         let (up, down) = self.faults.flaps?;
         let mean = if is_down { down } else { up }.clamp(Duration::from_micros(1), LONGEST);
         Some(self.now.after(mean / 2 + self.dice.up_to(mean)))
+    }
+
+    /// Whether a link has no room for the frame that it is being offered.
+    pub(super) fn refuses(&mut self) -> bool {
+        let is_busy = self.dice.chance(self.faults.busy);
+        self.stats.refused += u64::from(is_busy);
+        is_busy
     }
 
     pub(super) fn send(&mut self, from: usize, frame: &[u8]) {
