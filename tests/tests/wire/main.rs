@@ -1,0 +1,18 @@
+//! The software adapter and the connection manager, on the simulated fabric.
+
+mod support;
+mod traffic;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases on every run, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` asks for others.
+fn seeded(cases: u32) -> Config {
+    let rng_seed = RngSeed::Fixed(4791);
+    Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        max_shrink_iters: 2000,
+        ..Config::default()
+    }
+}

@@ -1,0 +1,258 @@
+//! Nodes with the usual objects on them, and pairs of those.
+
+#![allow(dead_code, reason = "two test binaries share this, and each uses a part")]
+
+use std::fmt::Debug;
+use std::net::{IpAddr, SocketAddr};
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use bareverbs::{
+    Access, AddressVector, Buffer, Capacity, Completion, ConnectParams, Cq, Endpoint,
+    EndpointState, Error, EventKind, Exposed, Listener, Mtu, Pd, Port, Psn, Qp, QpAttr, QpConfig,
+    QpSizes, QpState, Qpn, Request, Source, Status,
+};
+use bareverbs_roce::{Config, Counters};
+use bareverbs_shim::sim::{Fabric, Node};
+
+/// What a receive's memory holds before anything arrives.
+pub(crate) const BLANK: u8 = 0xee;
+pub(crate) const SIZES: QpSizes = QpSizes::new(64, 64).with_segments(4).with_max_inline(64);
+pub(crate) const CONFIG: Config = Config::new(Capacity::host());
+/// A link MTU that carries RDMA's largest.
+pub(crate) const JUMBO: usize = 4200;
+
+pub(crate) const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Bytes that differ with `salt`, and do not repeat from one packet to the next.
+pub(crate) fn pattern(len: usize, salt: u64) -> Vec<u8> {
+    let byte = |index: u64| (index + (salt << 20)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
+    (1..=len as u64).map(|index| byte(index).to_le_bytes()[0]).collect()
+}
+
+pub(crate) fn contents(memory: &Exposed) -> Vec<u8> {
+    let mut bytes = vec![0; memory.len()];
+    memory.read(0, &mut bytes).unwrap();
+    bytes
+}
+
+/// The status of a verb that must fail.
+#[track_caller]
+pub(crate) fn status<T: Debug>(result: Result<T, Error>) -> Status {
+    result.unwrap_err().status()
+}
+
+/// The status and subject of a verb that must fail.
+#[track_caller]
+pub(crate) fn fault<T: Debug>(result: Result<T, Error>) -> (Status, &'static str) {
+    let error = result.unwrap_err();
+    (error.status(), error.subject())
+}
+
+/// A node with a PD, a CQ, and a QP in `Init`.
+pub(crate) struct Side {
+    pub(crate) node: Node,
+    pub(crate) ip: IpAddr,
+    pub(crate) pd: Pd,
+    pub(crate) cq: Cq,
+    pub(crate) qp: Qp,
+}
+
+impl Side {
+    pub(crate) fn new(fabric: &Fabric) -> Self {
+        Self::on(fabric.node().unwrap())
+    }
+
+    pub(crate) fn on(node: Node) -> Self {
+        Self::sized(node, 256, SIZES)
+    }
+
+    pub(crate) fn sized(mut node: Node, cq_depth: u32, sizes: QpSizes) -> Self {
+        let (pd, cq) = (node.create_pd().unwrap(), node.create_cq(cq_depth).unwrap());
+        let qp = node.create_qp(&QpConfig::rc(pd, cq, sizes)).unwrap();
+        node.modify_qp(qp, &QpAttr::init(Port::FIRST)).unwrap();
+        Self { ip: node.view().link().ip(), node, pd, cq, qp }
+    }
+
+    /// Another QP on the same CQ, in `Reset`.
+    pub(crate) fn another_qp(&mut self) -> Qp {
+        self.node.create_qp(&QpConfig::rc(self.pd, self.cq, SIZES)).unwrap()
+    }
+
+    /// The move to `Rtr` for a QP that is connected by hand.
+    pub(crate) fn towards(&self, peer: IpAddr, qpn: Qpn, mtu: Mtu, psn: u32) -> QpAttr {
+        let path = AddressVector::new(Port::FIRST, self.ip.into(), peer.into());
+        QpAttr::ready_to_receive(path, mtu, qpn, Psn::new(psn))
+    }
+
+    pub(crate) fn modify(&mut self, change: &QpAttr) {
+        self.node.modify_qp(self.qp, change).unwrap();
+    }
+
+    /// A buffer whose active bytes are `bytes`, which may be none.
+    pub(crate) fn buffer(&mut self, bytes: &[u8]) -> Buffer {
+        let mut buffer = self.node.allocate(self.pd, bytes.len().max(1)).unwrap();
+        buffer.set_range(..bytes.len()).unwrap();
+        buffer.copy_from_slice(bytes);
+        buffer
+    }
+
+    pub(crate) fn blank(&mut self, len: usize) -> Buffer {
+        self.buffer(&vec![BLANK; len])
+    }
+
+    pub(crate) fn exposed(&mut self, bytes: &[u8], access: Access) -> Exposed {
+        let buffer = self.buffer(bytes);
+        self.node.expose(buffer, access).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn post(&mut self, request: Request<impl Source>) {
+        self.node.post_send(self.qp, request).unwrap();
+    }
+
+    #[track_caller]
+    pub(crate) fn send(&mut self, bytes: &[u8]) {
+        let buffer = self.buffer(bytes);
+        self.post(Request::send(buffer));
+    }
+
+    #[track_caller]
+    pub(crate) fn receive(&mut self, len: usize) {
+        let room = self.blank(len);
+        self.node.post_recv(self.qp, room, 0).unwrap();
+    }
+
+    pub(crate) fn completions(&mut self) -> Vec<Completion> {
+        std::iter::from_fn(|| self.node.poll_cq(self.cq).unwrap()).collect()
+    }
+
+    pub(crate) fn statuses(&mut self) -> Vec<Status> {
+        self.completions().iter().map(Completion::status).collect()
+    }
+
+    /// The one completion that there is.
+    #[track_caller]
+    pub(crate) fn completion(&mut self) -> Completion {
+        let [only] = self.completions().try_into().expect("exactly one completion");
+        only
+    }
+
+    /// The bytes that the one completion, a success, has brought.
+    #[track_caller]
+    pub(crate) fn arrived(&mut self) -> Vec<u8> {
+        let mut done = self.completion();
+        assert_eq!(done.status(), Status::Success);
+        done.buffer().unwrap()[..done.byte_len()].to_vec()
+    }
+
+    /// Reads and acknowledges every event.
+    pub(crate) fn events(&mut self) -> Vec<EventKind> {
+        let mut kinds = Vec::new();
+        while let Some(event) = self.node.next_event() {
+            kinds.push(event.kind());
+            self.node.ack_event(event);
+        }
+        kinds
+    }
+
+    pub(crate) fn counters(&mut self) -> Counters {
+        self.node.view().counters()
+    }
+
+    pub(crate) fn qp_state(&self) -> QpState {
+        self.node.query_qp(self.qp).unwrap().state()
+    }
+
+    pub(crate) fn state(&self, endpoint: Endpoint) -> EndpointState {
+        self.node.endpoint(endpoint).unwrap().state()
+    }
+
+    /// The status that an endpoint has failed with.
+    #[track_caller]
+    pub(crate) fn failure(&self, endpoint: Endpoint) -> Status {
+        match self.state(endpoint) {
+            EndpointState::Failed(error) => error.status(),
+            state => panic!("the endpoint is {state:?}"),
+        }
+    }
+
+    pub(crate) fn listening(&mut self, backlog: u32) -> (Listener, SocketAddr) {
+        let listener = self.node.listen((self.ip, 0), backlog).unwrap();
+        (listener, self.node.listener_address(listener).unwrap())
+    }
+
+    pub(crate) fn dial(&mut self, peer: SocketAddr, params: &ConnectParams<'_>) -> Endpoint {
+        self.node.connect(self.qp, peer, params).unwrap()
+    }
+
+    pub(crate) fn set_carrier(&mut self, up: bool) {
+        self.node.view().link().set_carrier(up);
+    }
+}
+
+impl Deref for Side {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        &self.node
+    }
+}
+
+impl DerefMut for Side {
+    fn deref_mut(&mut self) -> &mut Node {
+        &mut self.node
+    }
+}
+
+/// Two nodes on a fabric.
+pub(crate) struct Pair {
+    pub(crate) fabric: Fabric,
+    pub(crate) a: Side,
+    pub(crate) b: Side,
+}
+
+impl Pair {
+    pub(crate) fn new(seed: u64) -> Self {
+        let fabric = Fabric::new(seed);
+        Self { a: Side::new(&fabric), b: Side::new(&fabric), fabric }
+    }
+
+    pub(crate) fn connected() -> Self {
+        let mut pair = Self::new(1);
+        pair.connect(&ConnectParams::new());
+        pair
+    }
+
+    #[track_caller]
+    pub(crate) fn connect(&mut self, params: &ConnectParams<'_>) -> (Endpoint, Endpoint) {
+        let Self { fabric, a, b } = self;
+        fabric.connect((&mut a.node, a.qp), (&mut b.node, b.qp), params).unwrap()
+    }
+
+    pub(crate) fn run(&mut self, span: Duration) {
+        self.fabric.run_for([&mut self.a.node, &mut self.b.node], span);
+    }
+
+    /// Runs for longer than any timer takes.
+    pub(crate) fn settle(&mut self) {
+        self.run(Duration::from_secs(120));
+    }
+
+    /// Checks that a message gets through each way.
+    #[track_caller]
+    pub(crate) fn assert_works(&mut self) {
+        for is_forward in [true, false] {
+            let Self { fabric, a, b } = self;
+            let (from, to) = if is_forward { (a, b) } else { (b, a) };
+            let message = pattern(100, fabric.stats().sent);
+            to.receive(100);
+            from.send(&message);
+            fabric.run_for([&mut from.node, &mut to.node], Duration::from_secs(10));
+            assert_eq!(from.statuses(), [Status::Success]);
+            assert_eq!(to.arrived(), message);
+        }
+    }
+}
