@@ -1,5 +1,19 @@
 //! The software adapter and the connection manager, on the simulated fabric.
 
+mod arena;
+mod connections;
+mod fabric;
+mod handshake;
+mod limits;
+mod malformed;
+mod packet;
+mod ports;
+mod protection;
+mod raw;
+mod requester;
+mod responder;
+mod rping;
+mod script;
 mod support;
 mod traffic;
 

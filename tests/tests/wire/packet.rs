@@ -114,8 +114,8 @@ impl Packet {
         assert_eq!((frame[BTH + 1] & 0xf, &frame[BTH + 2..][..2]), (0, &[0xff; 2][..]));
         let (covered, sent) = frame.split_last_chunk().unwrap();
         assert_eq!(*sent, icrc(covered), "the ICRC");
-        let (body, pad) = covered[BODY..]
-            .split_at(covered.len() - BODY - usize::from(frame[BTH + 1] >> 4 & 3));
+        let (body, pad) =
+            covered[BODY..].split_at(covered.len() - BODY - usize::from(frame[BTH + 1] >> 4 & 3));
         assert!(pad.iter().all(|&byte| byte == 0), "the pad is {pad:?}");
         packet(frame[BTH], u24(&frame[BTH + 9..])).bytes(body)
     }

@@ -1,6 +1,7 @@
 //! Random mixed traffic over a faulty fabric, checked against a model of memory.
 
 mod flow;
+mod mercy;
 mod plan;
 
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use bareverbs::{AckTimeout, Port, Psn, QpAttr, QpConfig, QpSizes, QpState};
 use bareverbs_shim::sim::Fabric;
 use flow::Flow;
+use mercy::Mercy;
 use plan::{Connection, Plan};
 use proptest::prelude::*;
 
@@ -45,9 +47,10 @@ fn run(plan: &Plan) {
     let mut sides = plan.windows.map(node);
     let mut flows: Vec<_> =
         plan.connections.iter().flat_map(|connection| connect(&mut sides, connection)).collect();
-    fabric.set_faults(plan.faults);
+    let mut mercy = Mercy::new(&fabric, plan.faults);
     let deadline = fabric.now().after(Duration::from_secs(600));
     loop {
+        mercy.step(&fabric);
         flows.iter_mut().for_each(|flow| flow.step(&mut sides));
         if flows.iter().all(Flow::is_done) {
             break;

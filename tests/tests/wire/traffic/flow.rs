@@ -186,9 +186,9 @@ impl Flow {
 
     fn check_receive(&mut self, mut done: Completion) {
         let index = self.receives.completed;
+        assert_eq!((done.status(), done.context()), (Status::Success, index as u64));
         let work = &self.work[*self.messages.get(index).expect("a message came twice")];
         let is_send = work.opcode() == Opcode::Send;
-        assert_eq!((done.status(), done.context()), (Status::Success, index as u64));
         assert_eq!(done.opcode(), if is_send { Opcode::Recv } else { Opcode::RecvWrite });
         assert_eq!((done.byte_len(), done.immediate()), (work.bytes.len(), work.immediate()));
         let mut expected = if is_send { work.bytes.clone() } else { Vec::new() };
