@@ -90,13 +90,11 @@ impl Interface {
         address == self.own.ip()
     }
 
-    /// A neighbour's MAC address. If it is not known, [`transmit`](Self::transmit) starts asking.
+    /// A neighbour's MAC address. If it is not known, or is more than five seconds old,
+    /// [`transmit`](Self::transmit) starts asking. An old one stays in use meanwhile.
     pub fn resolve(&mut self, neighbour: IpAddr) -> Resolution {
         let IpAddr::V4(ip) = neighbour else { return Resolution::Unreachable };
-        self.neighbours.lookup(ip).unwrap_or_else(|| {
-            self.neighbours.ask(ip);
-            Resolution::Pending
-        })
+        self.neighbours.resolve(ip)
     }
 
     /// A neighbour's MAC address, if it is known. This never asks.
@@ -187,9 +185,7 @@ impl Interface {
         if self.echo_len > 0 && self.echo.get(..self.echo_len).is_none_or(&mut send) {
             self.echo_len = 0;
         }
-        if self.neighbours.deadline().is_some_and(|due| due <= now) {
-            self.neighbours.run(now, |ip| send(Arp::request(self.own, ip).as_bytes()));
-        }
+        self.neighbours.run(now, |ip| send(Arp::request(self.own, ip).as_bytes()));
         if self.echo_len > 0 || !self.askers.is_empty() {
             Some(now)
         } else {

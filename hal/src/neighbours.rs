@@ -12,6 +12,8 @@ use crate::MacAddr;
 const WAITS: [u64; 10] = [10, 20, 40, 80, 160, 320, 500, 500, 500, 500];
 /// How long a neighbour that never answered counts as unreachable.
 const HOLD_DOWN: Duration = Duration::from_secs(1);
+/// How long an answer is trusted. After that, the next use of it asks again.
+const FRESH: Duration = Duration::from_secs(5);
 
 /// What is known of a neighbour's MAC address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,7 @@ struct Neighbour {
     /// forget it.
     timer: Option<(usize, Instant)>,
     last_used: u64,
+    last_heard: Instant,
 }
 
 pub(crate) struct Neighbours {
@@ -42,6 +45,7 @@ pub(crate) struct Neighbours {
     /// No timer is earlier than this.
     deadline: Option<Instant>,
     epoch: u32,
+    now: Instant,
 }
 
 impl Neighbours {
@@ -52,7 +56,13 @@ impl Neighbours {
     }
 
     pub(crate) fn new(arena: Arena, len: usize) -> Result<Self> {
-        Ok(Self { entries: arena.block(len, |_| None)?, uses: 0, deadline: None, epoch: 0 })
+        Ok(Self {
+            entries: arena.block(len, |_| None)?,
+            uses: 0,
+            deadline: None,
+            epoch: 0,
+            now: Instant::ZERO,
+        })
     }
 
     pub(crate) const fn epoch(&self) -> u32 {
@@ -72,6 +82,15 @@ impl Neighbours {
         Some(neighbour.resolution)
     }
 
+    /// What is known of `ip`. It is asked for if that is nothing, or an answer that may be out of date.
+    pub(crate) fn resolve(&mut self, ip: Ipv4Addr) -> Resolution {
+        let now = self.now;
+        if self.find(ip).is_none_or(|known| known.last_heard.after(FRESH) <= now) {
+            self.ask(ip);
+        }
+        self.lookup(ip).unwrap_or(Resolution::Pending)
+    }
+
     /// Starts asking for `ip`, unless that is under way. An address that is known stays in use.
     pub(crate) fn ask(&mut self, ip: Ipv4Addr) {
         match self.find(ip) {
@@ -83,10 +102,10 @@ impl Neighbours {
 
     /// Records the address of a neighbour that is in the table, or of any if `add`.
     pub(crate) fn learn(&mut self, ip: Ipv4Addr, mac: MacAddr, add: bool) {
-        let known = Resolution::Known(mac);
+        let (known, now) = (Resolution::Known(mac), self.now);
         let changed = match self.find(ip) {
             Some(neighbour) => {
-                neighbour.timer = None;
+                (neighbour.timer, neighbour.last_heard) = (None, now);
                 core::mem::replace(&mut neighbour.resolution, known) != known
             }
             None if add => {
@@ -98,8 +117,17 @@ impl Neighbours {
         self.epoch = self.epoch.wrapping_add(changed.into());
     }
 
-    /// Runs the timers that are due. `ask` sends a question, and says whether it could.
-    pub(crate) fn run(&mut self, now: Instant, mut ask: impl FnMut(Ipv4Addr) -> bool) {
+    /// Moves the clock on, and runs the timers that are due. `ask` sends a question, and says whether
+    /// it could.
+    #[inline]
+    pub(crate) fn run(&mut self, now: Instant, ask: impl FnMut(Ipv4Addr) -> bool) {
+        self.now = now;
+        if self.deadline.is_some_and(|due| due <= now) {
+            self.run_timers(now, ask);
+        }
+    }
+
+    fn run_timers(&mut self, now: Instant, mut ask: impl FnMut(Ipv4Addr) -> bool) {
         self.deadline = None;
         for entry in self.entries.iter_mut() {
             let Some(neighbour) = entry else { continue };
@@ -138,7 +166,13 @@ impl Neighbours {
             .iter_mut()
             .filter(|entry| entry.is_none_or(|old| old.resolution != Resolution::Pending));
         if let Some(entry) = spare.min_by_key(|entry| entry.map(|old| old.last_used)) {
-            *entry = Some(Neighbour { ip, resolution, timer, last_used: self.uses });
+            *entry = Some(Neighbour {
+                ip,
+                resolution,
+                timer,
+                last_used: self.uses,
+                last_heard: self.now,
+            });
         }
     }
 }

@@ -122,6 +122,20 @@ fn a_qp_follows_a_peer_whose_mac_address_has_changed() {
 }
 
 #[test]
+fn a_connect_reaches_a_peer_whose_mac_address_has_changed() {
+    let mut pair = Pair::new(1);
+    // The board that had B's address before it.
+    let mut old = pair.fabric.link(JUMBO);
+    let [ours, theirs] =
+        [&mut pair.a, &mut pair.b].map(|side| crate::script::station(side.view().link()));
+    let frame = arp_reply(Station { mac: crate::script::station(&old).mac, ..theirs }, ours);
+    bareverbs_hal::Link::transmit(&mut old, frame.len(), |to| to.copy_from_slice(&frame)).unwrap();
+    pair.run(ms(1));
+    pair.connect(&ConnectParams::new());
+    pair.assert_works();
+}
+
+#[test]
 fn one_neighbour_entry_serves_many_peers_at_once() {
     let fabric = Fabric::new(1);
     let mut hub = Side::on(fabric.node_with(&CONFIG.with_neighbours(1), JUMBO).unwrap());

@@ -91,7 +91,7 @@ impl Script {
     }
 
     /// Runs for `span`, and gives the packets that have come for QP `qpn`. Nothing else may come
-    /// but ARP requests.
+    /// but ARP requests, which get no answer.
     pub(crate) fn packets_for(&mut self, qpn: u32, span: Duration) -> Vec<Packet> {
         let (mut frames, question) = (self.frames(span), arp_request(self.node, self.peer.ip));
         frames.retain(|frame| *frame != question);
