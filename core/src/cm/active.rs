@@ -87,6 +87,7 @@ impl Manager {
                 },
                 outgoing: Mad::new_zeroed(),
                 unsent: false,
+                stalled: None,
                 retries_left: params.cm_retries(),
             };
             connection.outgoing = Mad::new(transaction, &request(&connection, guid, params));

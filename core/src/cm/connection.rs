@@ -4,7 +4,7 @@ use zerocopy::network_endian::U64;
 
 use super::message::{Body, CommId, Ids, Mad, Rej, Subject, fill};
 use super::{EndpointInfo, EndpointState, RejectReason};
-use crate::{AckTimeout, AddressVector, Guid, Listener, Psn, QpAttr, Qpn, RnrDelay};
+use crate::{AckTimeout, AddressVector, Guid, Instant, Listener, Psn, QpAttr, Qpn, RnrDelay};
 
 pub(super) struct Connection {
     pub(super) info: EndpointInfo,
@@ -23,6 +23,8 @@ pub(super) struct Connection {
     pub(super) outgoing: Mad,
     /// It waits to be handed to the provider.
     pub(super) unsent: bool,
+    /// Since when the provider has had no room for it.
+    pub(super) stalled: Option<Instant>,
     pub(super) retries_left: u8,
 }
 

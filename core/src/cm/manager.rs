@@ -181,7 +181,7 @@ impl Manager {
     pub(super) fn send(&mut self, endpoint: Endpoint, state: EndpointState, mad: Mad) {
         if let Ok(connection) = self.endpoints.get_mut(endpoint) {
             connection.info.state = state;
-            connection.outgoing = mad;
+            (connection.outgoing, connection.stalled) = (mad, None);
             connection.retries_left = connection.terms.cm_retries;
             self.send_again(endpoint);
         }

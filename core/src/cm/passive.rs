@@ -312,6 +312,7 @@ fn requested(
         },
         outgoing: Mad::new_zeroed(),
         unsent: false,
+        stalled: None,
         retries_left: 0,
     }
 }

@@ -112,6 +112,18 @@ impl Manager {
             };
             (connection.retries_left, connection.unsent) = (left, true);
         }
+        self.offer(context, endpoint, now);
+    }
+
+    /// Hands an endpoint's message to the provider.
+    fn offer<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        now: Instant,
+    ) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        let since = connection.stalled.take().unwrap_or(now);
         let is_first_message =
             connection.is_active && connection.info.state == EndpointState::Connecting;
         match context
@@ -119,7 +131,14 @@ impl Manager {
             .send_mad(&MadAddress::new(connection.path), connection.outgoing.bytes())
         {
             Err(error) if error.status() == Status::Pending => {
-                self.timers.set(endpoint.index(), Some(now.after(PROVIDER_RETRY)));
+                if connection.terms.cm_timeout.deadline(since).is_some_and(|end| now < end) {
+                    connection.stalled = Some(since);
+                    self.timers.set(endpoint.index(), Some(now.after(PROVIDER_RETRY)));
+                } else {
+                    // A link that stays full is no better than one that loses everything.
+                    connection.unsent = false;
+                    self.wait(endpoint, since);
+                }
             }
             Err(error) if is_first_message => {
                 self.finish(context, endpoint, EndpointState::Failed(error), now)

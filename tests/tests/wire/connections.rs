@@ -100,6 +100,18 @@ fn an_address_that_nobody_has_is_unreachable() {
 }
 
 #[test]
+fn a_link_that_is_always_busy_fails_a_connect_in_the_usual_time() {
+    let mut pair = Pair::connected();
+    pair.fabric.set_faults(Faults::new().with_busy_links(1.0));
+    let (qp, params) = (pair.a.another_qp(), PLAIN.with_cm_retries(1));
+    let endpoint = pair.a.connect(qp, (pair.b.ip, 1), &params).unwrap();
+    pair.a.send(b"x");
+    pair.run(ms(8000));
+    assert_eq!(pair.a.failure(endpoint), Status::Timeout);
+    assert_eq!(pair.a.statuses(), [Status::RetryExceeded]);
+}
+
+#[test]
 fn a_request_that_is_withdrawn_cannot_be_accepted() {
     let mut pair = Pair::new(1);
     let (active, passive) = requested(&mut pair, &PLAIN);
