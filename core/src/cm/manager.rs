@@ -13,7 +13,7 @@ use crate::queues::Queues;
 use crate::storage::{Table, Timers};
 use crate::{
     Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant, Listener,
-    MadAddress, Port, Provider, Qp, QpAttr, QpState, Result, Status,
+    MadAddress, Port, Provider, Qp, QpAttr, QpMask, QpState, Result, Status,
 };
 
 /// Ids hold the endpoint's slot in their low bits, and need some random ones above.
@@ -82,6 +82,16 @@ impl<P: Provider + ?Sized> Context<'_, P> {
             .qp_changes()
             .iter()
             .try_for_each(|change| self.queues.modify(self.provider, qp, change))
+    }
+
+    /// Whether a connection's QP has taken any request.
+    pub(super) fn has_heard_from_peer(&self, connection: &Connection) -> bool {
+        let attr = connection.info.qp.and_then(|qp| self.queues.query(self.provider, qp).ok());
+        attr.is_some_and(|attr| {
+            attr.state() == QpState::Rts
+                && attr.mask().contains(QpMask::RECV_PSN)
+                && attr.recv_psn() != connection.ours.recv_psn
+        })
     }
 
     /// Stops a connection's QP, and leaves it to the program.

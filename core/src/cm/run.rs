@@ -107,6 +107,10 @@ impl Manager {
                 }
                 return;
             }
+            if !connection.is_active && context.has_heard_from_peer(connection) {
+                // The peer's requests show that it has connected, as its lost RTU would have.
+                return self.on_rtu(endpoint);
+            }
             let Some(left) = connection.retries_left.checked_sub(1) else {
                 return self.give_up(context, endpoint, now);
             };

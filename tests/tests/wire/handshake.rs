@@ -325,6 +325,18 @@ fn an_mra_buys_the_peer_time() {
 }
 
 #[test]
+fn a_peer_that_sends_data_has_connected_even_if_no_rtu_ever_comes() {
+    let (mut script, endpoint, rep) = Script::accepted(&ConnectParams::new());
+    script.side.receive(0);
+    script.say([packet(SEND_ONLY, u24(&rep.body[20..]))]);
+    script.messages(100 * CM_TIMEOUT);
+    assert_eq!(
+        (script.side.state(endpoint), script.side.qp_state()),
+        (EndpointState::Connected, QpState::Rts)
+    );
+}
+
+#[test]
 fn an_acceptance_that_nothing_follows_times_out() {
     let (mut script, endpoint, _) = Script::accepted(&ConnectParams::new());
     let kinds: Vec<_> = script.messages(100 * CM_TIMEOUT).iter().map(|sent| sent.kind).collect();
