@@ -1,6 +1,6 @@
 //! The side that asks for a connection.
 
-use core::net::{IpAddr, SocketAddr};
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use zerocopy::FromZeros;
 
@@ -29,7 +29,9 @@ impl Manager {
     ) -> Result<Endpoint> {
         self.ensure_supported()?;
         params.check(Req::new_zeroed().private_data.len())?;
-        let is_unicast = !peer.ip().is_unspecified() && !peer.ip().is_multicast();
+        let is_unicast = !peer.ip().is_unspecified()
+            && !peer.ip().is_multicast()
+            && peer.ip() != Ipv4Addr::BROADCAST;
         ensure(is_unicast && peer.port() != 0, Status::InvalidParameter, "peer")?;
         let (port, source) =
             route(context.provider, params.local().map(|local| local.ip()), peer.ip())?;

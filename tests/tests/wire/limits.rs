@@ -306,7 +306,7 @@ fn a_bad_size_or_connection_parameter_is_named() {
     ] {
         assert_eq!(fault(a.connect(qp, peer, &params)), (INVALID, name));
     }
-    for peer in [([0; 4], 1), ([224, 0, 0, 1], 1), ([198, 18, 0, 2], 0)] {
+    for peer in [([0; 4], 1), ([224, 0, 0, 1], 1), ([255; 4], 1), ([198, 18, 0, 2], 0)] {
         assert_eq!(fault(a.connect(qp, peer, &PLAIN)), (INVALID, "peer"));
     }
     assert_eq!(status(a.listen(peer, 1)), Status::InvalidAddress);
