@@ -255,6 +255,18 @@ fn a_draining_qp_finishes_what_it_began_and_starts_nothing() {
 }
 
 #[test]
+fn a_drained_qp_does_not_time_out_on_requests_that_it_holds() {
+    let mut script = Script::connected();
+    script.side.set_carrier(false);
+    script.side.send(b"held");
+    script.hear();
+    script.side.modify(&QpAttr::to(QpState::Sqd));
+    script.side.set_carrier(true);
+    assert_eq!(script.wait(10 * TIMEOUT), []);
+    assert_eq!((script.side.counters().timeouts, script.side.qp_state()), (0, QpState::Sqd));
+}
+
+#[test]
 fn silence_uses_up_the_retries_and_then_flushes_the_rest() {
     for retries in [0, 1, 7] {
         let mut script = Script::tuned(|rts| rts.with_retry_count(retries));

@@ -125,6 +125,8 @@ impl RcQp {
         }
         match attr.state() {
             QpState::Error => self.stop(cqs),
+            // Waiting for the way may have started the timer for a request that is now held back.
+            QpState::Sqd if !self.requester.is_busy() => self.requester.deadline = None,
             QpState::Reset => {
                 (self.terms.attr, self.route, self.has_heard) =
                     (QpAttr::to(QpState::Reset), None, false);
