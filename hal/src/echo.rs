@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::wire::{Ethernet, Ipv4, checksum};
+use crate::wire::{Ethernet, Ipv4, checksum, is_host};
 use crate::{Ignored, MacAddr};
 
 pub(crate) const PROTOCOL: u8 = 1;
@@ -25,7 +25,8 @@ pub(crate) fn answer(
     message: &[u8],
     frame: &mut [u8],
 ) -> Result<usize, Ignored> {
-    let is_sound = checksum(message) == [0; 2] && !ethernet.source.is_multicast();
+    let is_from_host = is_host(ip.source.into()) && !ethernet.source.is_multicast();
+    let is_sound = is_from_host && checksum(message) == [0; 2];
     let ([kind, code, _, _], echoed) =
         message.split_first_chunk().filter(|_| is_sound).ok_or(Ignored::Malformed)?;
     if [*kind, *code] != REQUEST {

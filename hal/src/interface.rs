@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::arp::{Arp, Station};
 use crate::neighbours::Neighbours;
-use crate::wire::{Ethernet, Ipv4};
+use crate::wire::{Ethernet, Ipv4, is_host};
 use crate::{Link, MacAddr, Resolution, echo};
 
 /// Why an [`Interface`] did nothing with a frame.
@@ -63,9 +63,7 @@ impl Interface {
         let invalid = |subject| Err(Error::new(Status::InvalidParameter, subject));
         match address {
             IpAddr::V6(_) => Err(Error::new(Status::NotSupported, "IPv6")),
-            IpAddr::V4(ip) if ip.is_unspecified() || ip.is_multicast() || ip.is_broadcast() => {
-                invalid("address")
-            }
+            IpAddr::V4(ip) if !is_host(ip) => invalid("address"),
             _ if mac.is_multicast() => invalid("the link's MAC address"),
             _ if neighbours == 0 => invalid("neighbours"),
             IpAddr::V4(ip) => Ok(Self {

@@ -147,6 +147,11 @@ impl Udp {
     pub const ROCE_PORT: u16 = 4791;
 }
 
+/// Whether a single host can have `address`.
+pub(crate) const fn is_host(address: Ipv4Addr) -> bool {
+    !(address.is_unspecified() || address.is_multicast() || address.is_broadcast())
+}
+
 /// The Internet checksum of `bytes`, which is zero if they include a correct one.
 #[inline]
 pub(crate) fn checksum(bytes: &[u8]) -> [u8; 2] {

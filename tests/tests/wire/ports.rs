@@ -207,3 +207,12 @@ fn a_ping_that_cannot_be_answered_is_counted() {
     script.assert_drops(&icmp(peer, elsewhere, 8, 56), |drops| drops.other_address);
     script.assert_untouched();
 }
+
+#[test]
+fn a_ping_from_an_address_that_no_host_has_gets_no_answer() {
+    let mut script = Script::connected();
+    for ip in [[0; 4], [224, 0, 0, 1], [255; 4]] {
+        let ping = icmp(Station { ip, ..script.peer }, script.node, 8, 56);
+        script.assert_drops(&ping, |drops| drops.malformed);
+    }
+}
