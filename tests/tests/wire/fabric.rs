@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bareverbs::{ConnectParams, Status};
+use bareverbs::{ConnectParams, EventKind, Port, Status};
 use bareverbs_hal::Link;
 use bareverbs_shim::sim::{Fabric, Faults, Stats};
 use pcap_file::DataLink;
@@ -109,4 +109,20 @@ fn a_wait_for_what_cannot_happen_is_a_timeout() {
         status(fabric.run_until([&mut a.node, &mut b.node], |[a, _]| a.poll_cq(cq))),
         Status::Timeout
     );
+}
+
+#[test]
+fn a_node_that_was_left_out_catches_up_when_it_runs_again() {
+    let mut pair = Pair::connected();
+    pair.settle();
+    pair.b.receive(4);
+    pair.a.send(b"wake");
+    pair.fabric.run_for([&mut pair.a.node], ms(1));
+    pair.fabric.run_for([&mut pair.b.node], ms(1));
+    assert_eq!(pair.b.arrived(), b"wake");
+
+    pair.b.set_carrier(false);
+    pair.fabric.run_for([&mut pair.a.node], ms(1));
+    pair.fabric.run_for([&mut pair.b.node], ms(1));
+    assert_eq!(pair.b.events(), [EventKind::PortError(Port::FIRST)]);
 }

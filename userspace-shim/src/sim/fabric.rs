@@ -109,8 +109,12 @@ impl Fabric {
     }
 
     fn step_before(&self, nodes: &mut [&mut Node], end: Instant) -> bool {
+        let due = |node: &mut &mut Node| {
+            if node.view().link().has_news() { Some(Instant::ZERO) } else { node.deadline() }
+        };
+        let due = nodes.iter_mut().filter_map(due).min();
         let mut switch = self.switch.lock();
-        let next = nodes.iter().filter_map(|node| node.deadline()).chain(switch.next_event()).min();
+        let next = Instant::earliest(due, switch.next_event());
         let Some(next) = next.filter(|&next| next <= end) else { return false };
         switch.advance(next);
         let now = switch.now;

@@ -18,6 +18,8 @@ pub struct SimLink {
     ip: Ipv4Addr,
     mtu: usize,
     frame: Vec<u8>,
+    /// The carrier as it was last read.
+    seen_carrier: bool,
 }
 
 impl SimLink {
@@ -25,7 +27,14 @@ impl SimLink {
         let mut locked = switch.lock();
         let station = locked.stations.len();
         let ip = Ipv4Addr::from_bits(NETWORK.wrapping_add(u32::try_from(station + 1).unwrap_or(0)));
-        let link = Self { switch: switch.clone(), station, ip, mtu, frame: Vec::new() };
+        let link = Self {
+            switch: switch.clone(),
+            station,
+            ip,
+            mtu,
+            frame: Vec::new(),
+            seen_carrier: true,
+        };
         locked.attach(link.mac(), mtu.saturating_add(size_of::<Ethernet>()));
         link
     }
@@ -37,8 +46,13 @@ impl SimLink {
 
     /// Plugs the cable in, or pulls it out.
     pub fn set_carrier(&mut self, up: bool) {
-        let mut switch = self.switch.lock();
-        (switch.stations[self.station].plugged, switch.changed) = (up, true);
+        self.switch.lock().stations[self.station].plugged = up;
+    }
+
+    /// Whether a frame or a change of carrier waits to be read.
+    pub(super) fn has_news(&self) -> bool {
+        let station = &self.switch.lock().stations[self.station];
+        !station.inbox.is_empty() || station.carrier() != self.seen_carrier
     }
 }
 
@@ -53,7 +67,8 @@ impl Link for SimLink {
     }
 
     fn carrier(&mut self) -> bool {
-        self.switch.lock().stations[self.station].carrier()
+        self.seen_carrier = self.switch.lock().stations[self.station].carrier();
+        self.seen_carrier
     }
 
     fn receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {

@@ -78,8 +78,6 @@ pub(super) struct Switch {
     pub(super) stats: Stats,
     pub(super) filter: Option<Filter>,
     pub(super) tap: Option<Recorder>,
-    /// Something has changed that the nodes should see before the clock moves.
-    pub(super) changed: bool,
     faults: Faults,
     in_flight: BinaryHeap<Reverse<InFlight>>,
     serial: u64,
@@ -98,7 +96,6 @@ impl SharedSwitch {
             stats: Stats::default(),
             filter: None,
             tap: None,
-            changed: false,
             faults: Faults::new(),
             in_flight: BinaryHeap::new(),
             serial: 0,
@@ -125,7 +122,7 @@ impl Switch {
     }
 
     pub(super) fn set_faults(&mut self, faults: Faults) {
-        (self.faults, self.changed) = (faults, true);
+        self.faults = faults;
         for index in 0..self.stations.len() {
             self.flap(index, false);
         }
@@ -207,12 +204,12 @@ impl Switch {
     pub(super) fn next_event(&self) -> Option<Instant> {
         let arrival = self.in_flight.peek().map(|Reverse(next)| next.arrival);
         let flaps = self.stations.iter().filter_map(|station| station.next_flap);
-        flaps.chain(arrival).chain(self.changed.then_some(self.now)).min()
+        flaps.chain(arrival).min()
     }
 
     /// Moves the clock on to `time`, and does all that is due by then.
     pub(super) fn advance(&mut self, time: Instant) {
-        (self.now, self.changed) = (self.now.max(time), false);
+        self.now = self.now.max(time);
         for index in 0..self.stations.len() {
             if self.stations[index].next_flap.is_some_and(|due| due <= self.now) {
                 self.flap(index, !self.stations[index].flapped);
