@@ -119,6 +119,8 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         qp: Qp,
         requests: &[RecvRequest<'_>],
     ) -> Result<(), PostError> {
+        // A QP that has failed flushes these, and its CQ may then have something to report.
+        self.0.hasten();
         let (valid, outcome) = self.check(qp, requests, QpRecord::check_recv);
         if !valid.is_empty() {
             // SAFETY: these were checked, and the caller vouches for their memory.

@@ -60,6 +60,18 @@ fn a_cq_that_overflows_raises_an_event_and_fails_its_qp() {
 }
 
 #[test]
+fn a_cq_that_overflows_with_flushed_receives_raises_its_event_unprompted() {
+    let mut script = raw(1);
+    let (cq, qp) = (script.side.cq, script.side.qp);
+    script.side.modify(&bareverbs::QpAttr::to(QpState::Error));
+    script.hear();
+    // SAFETY: the receives have no memory.
+    unsafe { script.side.raw().post_recv(qp, &[RecvRequest::new(1, &[]); 2]) }.unwrap();
+    script.hear();
+    assert_eq!(script.side.events(), [EventKind::CqError(cq)]);
+}
+
+#[test]
 fn a_caller_that_stops_within_a_batch_of_completions_loses_none() {
     let mut script = raw(8);
     let quiet = empty_send(9).with_flags(SendFlags::empty());
