@@ -1,0 +1,7 @@
+use bareverbs::Buffer;
+
+pub fn duplicate(buffer: Buffer) -> Buffer {
+    buffer.clone()
+}
+
+fn main() {}
