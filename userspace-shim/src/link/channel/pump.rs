@@ -146,7 +146,9 @@ impl<M: Medium> Channel<M> {
         self.send();
         let is_blocked = !self.outbox.is_empty();
         let may_retry = self.was_busy && !is_blocked;
-        self.bell.set(holds_frames || may_retry || !self.inbox.is_empty(), is_blocked);
+        // What a full batch left in the kernel gives an edge-triggered reactor no new edge.
+        let is_unread = !self.inbox.is_empty() || !self.inbox.was_drained();
+        self.bell.set(holds_frames || may_retry || is_unread, is_blocked);
         (self.has_read, self.was_busy) = (false, false);
     }
 
