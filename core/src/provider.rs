@@ -11,6 +11,7 @@
 use core::ptr::NonNull;
 
 pub use crate::buffer::racy::{read_shared, write_shared};
+pub use crate::cm::{ConnectionRequest, Connector, Progress};
 pub use crate::event::Notice;
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Timers};
@@ -253,6 +254,13 @@ pub unsafe trait Provider: DataPath {
     ///
     /// Its requests are discarded without completing.
     unsafe fn destroy_qp(&mut self, qp: Qp) -> Result<()>;
+
+    /// The provider's own connection manager. Without one, the device runs its own over
+    /// [`send_mad`](Self::send_mad) and [`recv_mad`](Self::recv_mad). The answer never changes.
+    #[inline]
+    fn connector(&mut self) -> Option<&mut dyn Connector> {
+        None
+    }
 
     /// Sends a management datagram from QP 1. Like any datagram it may be lost.
     ///

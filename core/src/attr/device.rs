@@ -38,7 +38,8 @@ flags! {
         const NOTIFY_AFTER_N = 1 << 14;
         /// Endpoints can listen and connect.
         const CONNECTIONS = 1 << 32;
-        /// The device's description and system image GUID can be changed.
+        /// The device's description can be changed, and so can its system image GUID unless an
+        /// operating system owns that.
         const MODIFY_DEVICE = 1 << 33;
         /// A port's capability bits can be changed, and its counters reset.
         const MODIFY_PORT = 1 << 34;

@@ -4,12 +4,10 @@ use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use zerocopy::FromZeros;
 
-use super::connection::{Connection, Holder, Side, Terms};
+use super::connection::{Connection, Side};
 use super::manager::count;
-use super::message::{
-    Body, CommId, Ids, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill,
-};
-use super::{ConnectParams, Context, EndpointInfo, EndpointState, Manager, RejectReason};
+use super::message::{Body, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill};
+use super::{ConnectParams, Context, EndpointState, Manager};
 use crate::error::ensure;
 use crate::{
     AddressVector, Endpoint, Error, Gid, Guid, Mtu, Pkey, Port, Provider, Psn, Qp, Result, Status,
@@ -33,66 +31,27 @@ impl Manager {
             && !peer.ip().is_multicast()
             && peer.ip() != Ipv4Addr::BROADCAST;
         ensure(is_unicast && peer.port() != 0, Status::InvalidParameter, "peer")?;
+        if context.is_delegated() {
+            return self.connect_delegated(context, qp, peer, params);
+        }
         let (port, source) =
             route(context.provider, params.local().map(|local| local.ip()), peer.ip())?;
         let local = SocketAddr::new(source.ip(), params.local().map_or(0, |local| local.port()));
         let local = self.bind(local, context.provider.random())?;
         context.check_qp(qp, port)?;
-        let mtu = context
-            .provider
-            .query_port(port)?
-            .active_mtu()
-            .unwrap_or(Mtu::B256)
-            .min(params.max_mtu());
         let path = AddressVector::new(port, source, peer.ip().into());
         let path = path.with_grh(path.grh().with_traffic_class(params.traffic_class()));
 
         self.make_room();
         let (slot_mask, guid) = (self.slot_mask(), self.guid);
         let endpoint = self.endpoints.insert(context.id, |endpoint| {
-            context.prepare_qp(qp, port)?;
-            let sender = Self::new_id(context.provider.random(), slot_mask, endpoint);
-            let (transaction, recv_psn) =
-                (context.new_transaction(), Psn::new(context.provider.random()));
-            let record = context.queues.qps.get_mut(qp)?;
-            record.is_bound = true;
-            let mut connection = Connection {
-                info: EndpointInfo {
-                    state: EndpointState::Connecting,
-                    local,
-                    peer,
-                    port,
-                    qp: Some(qp),
-                    mtu,
-                    initiator_depth: params.initiator_depth().min(record.config.initiator_depth()),
-                    responder_resources: params
-                        .responder_resources()
-                        .min(record.config.responder_resources()),
-                    reject_reason: None,
-                    private_data: heapless::Vec::new(),
-                },
-                holder: Holder::Program,
-                is_active: true,
-                path,
-                ids: Ids { sender, receiver: CommId::UNKNOWN },
-                transaction,
-                peer_guid: Guid::new(0),
-                ours: Side { qpn: record.qpn, recv_psn },
-                theirs: Side::UNKNOWN,
-                terms: Terms {
-                    ack_timeout: params.ack_timeout(),
-                    retry_count: params.retry_count(),
-                    rnr_retry: 0,
-                    rnr_delay: params.rnr_delay(),
-                    cm_timeout: params.cm_timeout(),
-                    cm_retries: params.cm_retries(),
-                },
-                outgoing: Mad::new_zeroed(),
-                unsent: false,
-                stalled: None,
-                retries_left: params.cm_retries(),
-            };
-            connection.outgoing = Mad::new(transaction, &request(&connection, guid, params));
+            let mut connection = context.new_connection(qp, (local, peer), path, params)?;
+            context.bind_qp(qp, port)?;
+            connection.ids.sender = Self::new_id(context.provider.random(), slot_mask, endpoint);
+            connection.transaction = context.new_transaction();
+            connection.ours.recv_psn = Psn::new(context.provider.random());
+            connection.outgoing =
+                Mad::new(connection.transaction, &request(&connection, guid, params));
             Ok(connection)
         })?;
         self.send_again(endpoint);
@@ -121,18 +80,14 @@ impl Manager {
         connection.theirs = Side { qpn: rep.qpn.qpn(), recv_psn: rep.psn.psn() };
         connection.terms.rnr_retry = rep.rnr_retry >> 5;
         let info = &mut connection.info;
-        info.initiator_depth = info.initiator_depth.min(rep.responder_resources);
-        info.responder_resources = info.responder_resources.min(rep.initiator_depth);
+        info.lower_depths(rep.responder_resources, rep.initiator_depth);
         info.set_private_data(&rep.private_data);
         match context.start_qp(qp, connection) {
             Ok(()) => {
                 let rtu = Mad::new(connection.transaction, &Rtu::between(connection.ids));
                 self.send(endpoint, EndpointState::Connected, rtu);
             }
-            Err(error) => {
-                context.stop_qp(connection);
-                self.refuse(endpoint, error, RejectReason::NO_RESOURCES, &[]);
-            }
+            Err(error) => self.break_off(context, endpoint, error),
         }
     }
 

@@ -31,13 +31,17 @@ impl Manager {
         let cancelled = Error::new(Status::Cancelled, "this side gave up on the connection");
         match connection.info.state {
             EndpointState::Requested => {
-                self.refuse(endpoint, cancelled, RejectReason::CONSUMER, &[])
+                self.refuse(context, endpoint, cancelled, RejectReason::CONSUMER, &[])
             }
             EndpointState::Connecting if connection.is_active => {
-                self.refuse(endpoint, cancelled, RejectReason::TIMEOUT, &[]);
+                self.refuse(context, endpoint, cancelled, RejectReason::TIMEOUT, &[]);
             }
             // Once we have accepted, the peer may be connected even though we have not heard so.
             EndpointState::Connecting | EndpointState::Connected => {
+                if let Some(connector) = context.provider.connector() {
+                    connector.disconnect(endpoint);
+                    return self.settle(endpoint, EndpointState::Disconnecting);
+                }
                 let receiver_qpn = Packed::new(connection.theirs.qpn.get(), 0);
                 let dreq = Dreq { receiver_qpn, ..Dreq::between(connection.ids) };
                 self.send(
@@ -68,12 +72,12 @@ impl Manager {
     /// Lets go of the listeners and endpoints of clients that have closed.
     pub(crate) fn destroy_objects<P: Provider + ?Sized>(
         &mut self,
-        _: &mut Context<'_, P>,
+        context: &mut Context<'_, P>,
         is_gone: impl Fn(DeviceId) -> bool,
     ) {
         let mut slot = 0;
         while let Some(listener) = self.listeners.next_from(&mut slot, &is_gone) {
-            let _ = self.destroy_listener(listener);
+            let _ = self.destroy_listener(context, listener);
         }
         slot = 0;
         while let Some(endpoint) = self.endpoints.next_from(&mut slot, &is_gone) {
@@ -86,7 +90,7 @@ impl Manager {
     pub(crate) fn close<P: Provider + ?Sized>(&mut self, context: &mut Context<'_, P>) {
         let (client, mut slot) = (context.id, 0);
         while let Some(listener) = self.listeners.next_from(&mut slot, |owner| owner == client) {
-            self.reject_backlog(listener);
+            self.reject_backlog(context, listener);
             if let Ok(record) = self.listeners.get_mut(listener) {
                 record.backlog = 0;
             }
@@ -147,23 +151,10 @@ impl Manager {
             return;
         }
         let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
-        let refused =
-            |subject| EndpointState::Failed(Error::new(Status::ConnectionRefused, subject));
-        let state = match (connection.info.state, reason) {
-            (EndpointState::Disconnected | EndpointState::Failed(_), _) => {
-                return count(&mut self.counters.duplicates);
-            }
-            (EndpointState::Connected | EndpointState::Disconnecting, _) => {
-                EndpointState::Disconnected
-            }
-            _ if !connection.is_active => {
-                EndpointState::Failed(Error::new(Status::ConnectionAborted, "the peer gave up"))
-            }
-            (_, RejectReason::NO_LISTENER) => refused("nothing listens on that port"),
-            _ => refused("the peer rejected the request"),
-        };
-        connection.info.reject_reason = Some(reason);
-        connection.info.set_private_data(&rej.private_data);
+        if connection.info.state.has_ended() {
+            return count(&mut self.counters.duplicates);
+        }
+        let state = connection.note_rejection(reason, &rej.private_data);
         self.finish(context, endpoint, state, now);
     }
 

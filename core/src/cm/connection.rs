@@ -1,10 +1,16 @@
 //! What the connection manager keeps for one endpoint.
 
+use core::net::SocketAddr;
+
+use zerocopy::FromZeros;
 use zerocopy::network_endian::U64;
 
 use super::message::{Body, CommId, Ids, Mad, Rej, Subject, fill};
-use super::{EndpointInfo, EndpointState, RejectReason};
-use crate::{AckTimeout, AddressVector, Guid, Instant, Listener, Psn, QpAttr, Qpn, RnrDelay};
+use super::{ConnectParams, EndpointInfo, EndpointState, RejectReason};
+use crate::{
+    AckTimeout, AddressVector, Error, Guid, Instant, Listener, Mtu, Psn, QpAttr, Qpn, RnrDelay,
+    Status,
+};
 
 pub(super) struct Connection {
     pub(super) info: EndpointInfo,
@@ -61,7 +67,107 @@ pub(super) struct Terms {
     pub(super) cm_retries: u8,
 }
 
+impl Terms {
+    const fn of(params: &ConnectParams<'_>) -> Self {
+        Self {
+            ack_timeout: params.ack_timeout(),
+            retry_count: params.retry_count(),
+            rnr_retry: 0,
+            rnr_delay: params.rnr_delay(),
+            cm_timeout: params.cm_timeout(),
+            cm_retries: params.cm_retries(),
+        }
+    }
+
+    /// When the last repeat of a message that is first sent at `from` times out.
+    pub(super) fn last_answer(&self, from: Instant) -> Option<Instant> {
+        (0..=self.cm_retries).try_fold(from, |at, _| self.cm_timeout.deadline(at))
+    }
+}
+
 impl Connection {
+    /// The active side as `params` describes it, with nothing sent and no QP yet.
+    pub(super) fn new(
+        (local, peer): (SocketAddr, SocketAddr),
+        path: AddressVector,
+        params: &ConnectParams<'_>,
+    ) -> Self {
+        Self {
+            info: EndpointInfo {
+                state: EndpointState::Connecting,
+                local,
+                peer,
+                port: path.port(),
+                qp: None,
+                mtu: params.max_mtu(),
+                initiator_depth: params.initiator_depth(),
+                responder_resources: params.responder_resources(),
+                reject_reason: None,
+                private_data: heapless::Vec::new(),
+            },
+            holder: Holder::Program,
+            is_active: true,
+            path,
+            ids: Ids { sender: CommId::UNKNOWN, receiver: CommId::UNKNOWN },
+            transaction: U64::ZERO,
+            peer_guid: Guid::new(0),
+            ours: Side::UNKNOWN,
+            theirs: Side::UNKNOWN,
+            terms: Terms::of(params),
+            outgoing: Mad::new_zeroed(),
+            unsent: false,
+            stalled: None,
+            retries_left: params.cm_retries(),
+        }
+    }
+
+    /// The passive side, from the parts of a [`ConnectionRequest`](super::ConnectionRequest).
+    pub(super) fn requested(
+        local: SocketAddr,
+        peer: SocketAddr,
+        terms: &QpAttr,
+        private_data: &[u8],
+    ) -> Self {
+        let mut connection = Self::new((local, peer), terms.path(), &ConnectParams::new());
+        (connection.info.state, connection.is_active) = (EndpointState::Requested, false);
+        connection.adopt(terms);
+        connection.info.lower_depths(terms.initiator_depth(), terms.responder_resources());
+        connection.info.set_private_data(private_data);
+        connection
+    }
+
+    /// Takes over what the exchange has settled for the QP, all but the read depths.
+    pub(super) fn adopt(&mut self, terms: &QpAttr) {
+        self.path = terms.path();
+        self.info.mtu = terms.path_mtu().unwrap_or(Mtu::B256);
+        self.ours.recv_psn = terms.recv_psn();
+        self.theirs = Side { qpn: terms.destination_qpn(), recv_psn: terms.send_psn() };
+        self.terms.ack_timeout = terms.ack_timeout();
+        self.terms.retry_count = terms.retry_count();
+        self.terms.rnr_retry = terms.rnr_retry();
+    }
+
+    /// Keeps what a peer's rejection says, and gives the state that it leads to.
+    pub(super) fn note_rejection(
+        &mut self,
+        reason: RejectReason,
+        private_data: &[u8],
+    ) -> EndpointState {
+        self.info.reject_reason = Some(reason);
+        self.info.set_private_data(private_data);
+        let (status, subject) = match (self.info.state, reason) {
+            (EndpointState::Connected | EndpointState::Disconnecting, _) => {
+                return EndpointState::Disconnected;
+            }
+            _ if !self.is_active => (Status::ConnectionAborted, "the peer gave up"),
+            (_, RejectReason::NO_LISTENER) => {
+                (Status::ConnectionRefused, "nothing listens on that port")
+            }
+            _ => (Status::ConnectionRefused, "the peer rejected the request"),
+        };
+        EndpointState::Failed(Error::new(status, subject))
+    }
+
     /// Whether the peer owes us an answer.
     pub(super) const fn awaits_answer(&self) -> bool {
         matches!(self.info.state, EndpointState::Connecting | EndpointState::Disconnecting)

@@ -2,6 +2,7 @@
 
 use core::net::SocketAddr;
 
+use super::ConnectParams;
 use crate::{Error, Mtu, Port, Qp};
 
 /// Where an endpoint is in its life.
@@ -133,6 +134,18 @@ impl EndpointInfo {
     /// zeros.
     pub fn private_data(&self) -> &[u8] {
         &self.private_data
+    }
+
+    pub(super) fn lower_depths(&mut self, initiator_depth: u8, responder_resources: u8) {
+        self.initiator_depth = self.initiator_depth.min(initiator_depth);
+        self.responder_resources = self.responder_resources.min(responder_resources);
+    }
+
+    /// `params`, with the read depths as they have been lowered so far.
+    pub(super) const fn narrow<'a>(&self, params: &ConnectParams<'a>) -> ConnectParams<'a> {
+        params
+            .with_initiator_depth(self.initiator_depth)
+            .with_responder_resources(self.responder_resources)
     }
 
     pub(super) fn set_private_data(&mut self, bytes: &[u8]) {

@@ -6,14 +6,14 @@ use zerocopy::network_endian::{U32, U64};
 
 use super::connection::{Connection, Holder, rejection};
 use super::message::{Body, CommId, Ids, Mad, Subject};
-use super::{CmCounters, EndpointInfo, EndpointState, RejectReason};
+use super::{CmCounters, ConnectParams, EndpointInfo, EndpointState, RejectReason};
 use crate::error::ensure;
 use crate::handle::{DeviceId, Handle};
-use crate::queues::Queues;
+use crate::queues::{QpRecord, Queues};
 use crate::storage::{Table, Timers};
 use crate::{
-    Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant, Listener,
-    MadAddress, Port, Provider, Qp, QpAttr, QpMask, QpState, Result, Status,
+    AddressVector, Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant,
+    Listener, MadAddress, Mtu, Port, Provider, Qp, QpAttr, QpState, Result, Status,
 };
 
 /// Ids hold the endpoint's slot in their low bits, and need some random ones above.
@@ -68,12 +68,34 @@ impl<P: Provider + ?Sized> Context<'_, P> {
         Ok(is_reset)
     }
 
-    /// Brings `qp` to `Init` on `port`.
-    pub(super) fn prepare_qp(&mut self, qp: Qp, port: Port) -> Result<()> {
+    /// Brings `qp` to `Init` on `port`, and puts an endpoint in charge of it.
+    pub(super) fn bind_qp(&mut self, qp: Qp, port: Port) -> Result<()> {
         if self.check_qp(qp, port)? {
             self.queues.modify(self.provider, qp, &QpAttr::init(port))?;
         }
+        self.queues.qps.get_mut(qp).map(|record| record.is_bound = true)
+    }
+
+    /// Makes `qp` the connection's, which can then have no more reads than it was created for.
+    pub(super) fn assign_qp(&self, qp: Qp, connection: &mut Connection) -> Result<()> {
+        let QpRecord { qpn, config, .. } = self.queues.qps.get(qp)?;
+        (connection.info.qp, connection.ours.qpn) = (Some(qp), *qpn);
+        connection.info.lower_depths(config.initiator_depth(), config.responder_resources());
         Ok(())
+    }
+
+    /// The active side of a connection, within what `qp` and the path's port can do.
+    pub(super) fn new_connection(
+        &self,
+        qp: Qp,
+        addresses: (SocketAddr, SocketAddr),
+        path: AddressVector,
+        params: &ConnectParams<'_>,
+    ) -> Result<Connection> {
+        let mut connection = Connection::new(addresses, path, params);
+        let carried = self.provider.query_port(path.port())?.active_mtu().unwrap_or(Mtu::B256);
+        connection.info.mtu = connection.info.mtu.min(carried);
+        self.assign_qp(qp, &mut connection).map(|()| connection)
     }
 
     /// Takes `qp` from `Init` to `Rts`.
@@ -212,22 +234,25 @@ impl Manager {
         let deadline = match connection.info.state {
             _ if connection.unsent => return,
             _ if connection.awaits_answer() => terms.cm_timeout.deadline(from),
-            state if state.has_ended() => {
-                (0..=terms.cm_retries).try_fold(from, |at, _| terms.cm_timeout.deadline(at))
-            }
+            state if state.has_ended() => terms.last_answer(from),
             _ => None,
         };
         self.timers.set(endpoint.index(), deadline);
     }
 
     /// Fails an endpoint with `error`, and tells the peer with a rejection.
-    pub(super) fn refuse(
+    pub(super) fn refuse<P: Provider + ?Sized>(
         &mut self,
+        context: &mut Context<'_, P>,
         endpoint: Endpoint,
         error: Error,
         reason: RejectReason,
         private_data: &[u8],
     ) {
+        if let Some(connector) = context.provider.connector() {
+            connector.abandon(endpoint, private_data);
+            return self.settle(endpoint, EndpointState::Failed(error));
+        }
         let Ok(connection) = self.endpoints.get(endpoint) else { return };
         let subject = match connection.info.state {
             EndpointState::Requested => Subject::Req,
@@ -236,6 +261,18 @@ impl Manager {
         };
         let rej = rejection(connection.ids, subject, reason, self.guid, private_data);
         self.send(endpoint, EndpointState::Failed(error), Mad::new(connection.transaction, &rej));
+    }
+
+    /// Fails an endpoint that this side could not bring up.
+    pub(super) fn break_off<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        error: Error,
+    ) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        context.stop_qp(connection);
+        self.refuse(context, endpoint, error, RejectReason::NO_RESOURCES, &[]);
     }
 
     /// `address`, with a free port in place of 0.

@@ -1,9 +1,11 @@
 //! The connection manager: InfiniBand's CM protocol over QP 1, addressed by IP as Linux's rdma_cm
-//! does it.
+//! does it. A provider with a [`Connector`] of its own takes over the messages, and shares the rest.
 
 mod active;
 mod closing;
 mod connection;
+mod connector;
+mod delegated;
 mod endpoint;
 mod manager;
 mod message;
@@ -11,6 +13,7 @@ mod params;
 mod passive;
 mod run;
 
+pub use connector::{ConnectionRequest, Connector, Progress};
 pub use endpoint::{CmCounters, EndpointInfo, EndpointState, RejectReason};
 pub(crate) use manager::{Context, Manager};
 pub use params::ConnectParams;

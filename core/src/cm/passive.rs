@@ -5,14 +5,14 @@ use core::net::SocketAddr;
 use zerocopy::FromZeros;
 use zerocopy::network_endian::U64;
 
-use super::connection::{Connection, Holder, Side, Terms, rejection};
+use super::connection::{Connection, Holder, rejection};
 use super::manager::{ListenerRecord, count, is_from_peer};
 use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, Subject, fill};
-use super::{ConnectParams, Context, EndpointInfo, EndpointState, Manager, RejectReason};
+use super::{ConnectParams, Context, EndpointState, Manager, RejectReason};
 use crate::error::ensure;
 use crate::handle::Handle;
 use crate::{
-    AckTimeout, Endpoint, Error, Listener, MadAddress, Mtu, Provider, Psn, Qp, Result, RnrDelay,
+    AckTimeout, Endpoint, Error, Listener, MadAddress, Mtu, Provider, Psn, Qp, QpAttr, Result,
     Status, ports,
 };
 
@@ -30,19 +30,31 @@ impl Manager {
     ) -> Result<Listener> {
         self.ensure_supported()?;
         ensure(backlog > 0, Status::InvalidParameter, "backlog")?;
+        let record = |address| ListenerRecord { address, backlog, waiting: 0 };
+        if let Some(connector) = context.provider.connector() {
+            let listen = |listener| connector.listen(listener, address, backlog).map(record);
+            return self.listeners.insert(context.id, listen);
+        }
         let ip = address.ip();
         let is_ours = ip.is_unspecified()
             || ports::addresses(context.provider).any(|(_, gid)| gid.ip() == ip);
         ensure(is_ours, Status::InvalidAddress, "the device does not have that address")?;
         let address = self.bind(address, context.provider.random())?;
-        self.listeners.insert(context.id, |_| Ok(ListenerRecord { address, backlog, waiting: 0 }))
+        self.listeners.insert(context.id, |_| Ok(record(address)))
     }
 
     pub(crate) fn listener_address(&self, listener: Listener) -> Result<SocketAddr> {
         self.listeners.get(listener).map(|record| record.address)
     }
 
-    pub(crate) fn next_request(&mut self, listener: Listener) -> Result<Option<Endpoint>> {
+    pub(crate) fn next_request<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        listener: Listener,
+    ) -> Result<Option<Endpoint>> {
+        if let Some(connector) = context.provider.connector() {
+            return self.take_request(connector, listener);
+        }
         if self.listeners.get(listener)?.waiting == 0 {
             return Ok(None);
         }
@@ -65,15 +77,26 @@ impl Manager {
         }
     }
 
-    pub(crate) fn destroy_listener(&mut self, listener: Listener) -> Result<()> {
-        self.reject_backlog(listener);
+    pub(crate) fn destroy_listener<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        listener: Listener,
+    ) -> Result<()> {
+        self.reject_backlog(context, listener);
         self.listeners.remove(listener).map(drop)
     }
 
-    pub(super) fn reject_backlog(&mut self, listener: Listener) {
-        while let Ok(Some(endpoint)) = self.next_request(listener) {
+    pub(super) fn reject_backlog<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        listener: Listener,
+    ) {
+        if let Some(connector) = context.provider.connector() {
+            return connector.stop_listening(listener);
+        }
+        while let Ok(Some(endpoint)) = self.next_request(context, listener) {
             let error = Error::new(Status::Cancelled, "the listener was destroyed");
-            self.refuse(endpoint, error, RejectReason::NO_LISTENER, &[]);
+            self.refuse(context, endpoint, error, RejectReason::NO_LISTENER, &[]);
             self.hand_to(endpoint, Holder::Nobody);
         }
     }
@@ -89,23 +112,21 @@ impl Manager {
         params.check(rep.private_data.len())?;
         self.ensure_requested(endpoint)?;
         let connection = self.endpoints.get_mut(endpoint)?;
-        context.prepare_qp(qp, connection.info.port)?;
-        let record = context.queues.qps.get_mut(qp)?;
-        record.is_bound = true;
-        let (info, config) = (&mut connection.info, &record.config);
-        info.qp = Some(qp);
-        info.initiator_depth =
-            info.initiator_depth.min(params.initiator_depth()).min(config.initiator_depth());
-        info.responder_resources = info
-            .responder_resources
-            .min(params.responder_resources())
-            .min(config.responder_resources());
-        connection.ours = Side { qpn: record.qpn, recv_psn: Psn::new(context.provider.random()) };
+        context.bind_qp(qp, connection.info.port)?;
+        context.assign_qp(qp, connection)?;
+        connection.info.lower_depths(params.initiator_depth(), params.responder_resources());
         connection.terms.rnr_delay = params.rnr_delay();
-        if let Err(error) = context.start_qp(qp, connection) {
-            context.stop_qp(connection);
-            self.refuse(endpoint, error, RejectReason::NO_RESOURCES, &[]);
+        let started = context.start_qp(qp, connection).and_then(|()| {
+            let Some(connector) = context.provider.connector() else { return Ok(()) };
+            connector.accept(endpoint, connection.ours.qpn, &connection.info.narrow(params))
+        });
+        if let Err(error) = started {
+            self.break_off(context, endpoint, error);
             return Err(error);
+        }
+        if context.is_delegated() {
+            self.settle(endpoint, EndpointState::Connecting);
+            return Ok(());
         }
         rep.ids = connection.ids;
         rep.qpn = Packed::new(connection.ours.qpn.get(), 0);
@@ -121,12 +142,17 @@ impl Manager {
         Ok(())
     }
 
-    pub(crate) fn reject(&mut self, endpoint: Endpoint, private_data: &[u8]) -> Result<()> {
+    pub(crate) fn reject<P: Provider + ?Sized>(
+        &mut self,
+        context: &mut Context<'_, P>,
+        endpoint: Endpoint,
+        private_data: &[u8],
+    ) -> Result<()> {
         let fits = private_data.len() <= Rej::new_zeroed().private_data.len();
         ensure(fits, Status::BufferOverflow, "private_data")?;
         self.ensure_requested(endpoint)?;
         let error = Error::new(Status::Cancelled, "the request was rejected");
-        self.refuse(endpoint, error, RejectReason::CONSUMER, private_data);
+        self.refuse(context, endpoint, error, RejectReason::CONSUMER, private_data);
         Ok(())
     }
 
@@ -235,11 +261,9 @@ impl Manager {
             let (slot_mask, holder) = (self.slot_mask(), Holder::Backlog(listener, self.arrivals));
             let inserted = self.endpoints.insert(listener.owner(), |endpoint| {
                 let id = Self::new_id(context.provider.random(), slot_mask, endpoint);
-                Ok(Connection {
-                    holder,
-                    transaction,
-                    ..requested(id, from, req, mtu, (peer, local))
-                })
+                let mut connection = requested(id, from, req, mtu, (peer, local));
+                connection.ours.recv_psn = Psn::new(context.provider.random());
+                Ok(Connection { holder, transaction, ..connection })
             });
             if let (Ok(_), Ok(record)) = (inserted, self.listeners.get_mut(listener)) {
                 count(&mut record.waiting);
@@ -279,40 +303,20 @@ fn requested(
     (peer, local): (SocketAddr, SocketAddr),
 ) -> Connection {
     let grh = from.path().grh().with_traffic_class(req.path.traffic_class);
-    let mut info = EndpointInfo {
-        state: EndpointState::Requested,
-        local,
-        peer,
-        port: from.path().port(),
-        qp: None,
-        mtu,
-        initiator_depth: req.qpn_responder_resources.low,
-        responder_resources: req.initiator_depth.low,
-        reject_reason: None,
-        private_data: heapless::Vec::new(),
-    };
-    info.set_private_data(&req.private_data);
-    Connection {
-        info,
-        holder: Holder::Nobody,
-        is_active: false,
-        path: from.path().with_grh(grh.with_flow_label(req.path.flow_rate.get() >> 12)),
-        ids: Ids { sender: id, receiver: req.ids.sender },
-        transaction: U64::ZERO,
-        peer_guid: req.guid,
-        ours: Side::UNKNOWN,
-        theirs: Side { qpn: req.qpn_responder_resources.qpn(), recv_psn: req.psn_retries.psn() },
-        terms: Terms {
-            ack_timeout: AckTimeout::new(req.path.ack_timeout >> 3),
-            retry_count: req.retry_count(),
-            rnr_retry: req.rnr_retry(),
-            rnr_delay: RnrDelay::DEFAULT,
-            cm_timeout: AckTimeout::new(req.cm_timeout().get().clamp(1, MAX_CM_TIMEOUT)),
-            cm_retries: req.cm_retries >> 4,
-        },
-        outgoing: Mad::new_zeroed(),
-        unsent: false,
-        stalled: None,
-        retries_left: 0,
-    }
+    let terms = QpAttr::ZERO
+        .with_path(from.path().with_grh(grh.with_flow_label(req.path.flow_rate.get() >> 12)))
+        .with_path_mtu(mtu)
+        .with_destination_qpn(req.qpn_responder_resources.qpn())
+        .with_send_psn(req.psn_retries.psn())
+        .with_initiator_depth(req.qpn_responder_resources.low)
+        .with_responder_resources(req.initiator_depth.low)
+        .with_ack_timeout(AckTimeout::new(req.path.ack_timeout >> 3))
+        .with_retry_count(req.retry_count())
+        .with_rnr_retry(req.rnr_retry());
+    let mut connection = Connection::requested(local, peer, &terms, &req.private_data);
+    connection.ids = Ids { sender: id, receiver: req.ids.sender };
+    connection.peer_guid = req.guid;
+    connection.terms.cm_timeout = AckTimeout::new(req.cm_timeout().get().clamp(1, MAX_CM_TIMEOUT));
+    connection.terms.cm_retries = req.cm_retries >> 4;
+    connection
 }

@@ -23,6 +23,9 @@ impl Manager {
         context: &mut Context<'_, P>,
         now: Instant,
     ) -> Option<Instant> {
+        if context.is_delegated() {
+            return self.poll_delegated(context, now);
+        }
         let mut worked = false;
         for _ in 0..BURST {
             let mut bytes = [0; MAD_LEN];
@@ -155,7 +158,7 @@ impl Manager {
         }
     }
 
-    fn give_up<P: Provider + ?Sized>(
+    pub(super) fn give_up<P: Provider + ?Sized>(
         &mut self,
         context: &mut Context<'_, P>,
         endpoint: Endpoint,
@@ -167,6 +170,7 @@ impl Manager {
         }
         context.stop_qp(connection);
         self.refuse(
+            context,
             endpoint,
             Error::new(Status::Timeout, "the peer did not answer"),
             RejectReason::TIMEOUT,

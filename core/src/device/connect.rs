@@ -30,13 +30,18 @@ impl<P: Provider + ?Sized> Device<P> {
     /// Takes a listener's oldest request. Answer it with [`accept`](Self::accept) or
     /// [`reject`](Self::reject).
     pub fn next_request(&mut self, listener: Listener) -> Result<Option<Endpoint>> {
-        self.cm.next_request(self.own(listener)?)
+        self.own(listener)?;
+        let (cm, mut context) = self.cm();
+        let request = cm.next_request(&mut context, listener)?;
+        Ok(request.inspect(|_| self.hasten()))
     }
 
     /// Stops listening, and rejects the requests that were not taken. The others are unaffected.
     pub fn destroy_listener(&mut self, listener: Listener) -> Result<()> {
         self.hasten();
-        self.cm.destroy_listener(self.own(listener)?)
+        self.own(listener)?;
+        let (cm, mut context) = self.cm();
+        cm.destroy_listener(&mut context, listener)
     }
 
     /// Starts to connect `qp`, which is in `Reset` or `Init`, to a listener at `peer`.
@@ -85,7 +90,9 @@ impl<P: Provider + ?Sized> Device<P> {
     /// [`accept`](Self::accept).
     pub fn reject(&mut self, endpoint: Endpoint, private_data: &[u8]) -> Result<()> {
         self.hasten();
-        self.cm.reject(self.own(endpoint)?, private_data)
+        self.own(endpoint)?;
+        let (cm, mut context) = self.cm();
+        cm.reject(&mut context, endpoint, private_data)
     }
 
     /// Ends a connection, or gives up on making or answering one. Its QP moves to the error state

@@ -3,6 +3,7 @@
 use std::ffi::c_uint;
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
 use std::ptr::NonNull;
 
 use bareverbs::{
@@ -20,10 +21,12 @@ pub(super) struct Context {
     pub(super) name: Text,
     /// The name of its character device, such as `uverbs0`.
     pub(super) node_name: Text,
+    /// Whether it speaks InfiniBand's transport, as RoCE does and iWARP does not.
+    pub(super) is_infiniband: bool,
     raw: NonNull<ibv_context>,
 }
 
-/// The driver's data path, copied out of the context to save a call two loads.
+/// The driver's data path, which the provider keeps a copy of to save each call a load.
 #[derive(Clone, Copy)]
 pub(super) struct Ops {
     pub(super) post_send: PostSend,
@@ -64,11 +67,29 @@ impl Context {
             unsafe { (verbs.ibv_close_device)(raw.as_ptr()) };
             return Err(Error::new(Status::NotSupported, "the driver has no data path").into());
         };
-        Ok(Self { verbs, ops, name: listed.name(), node_name: text(&device.dev_name), raw })
+        Ok(Self {
+            verbs,
+            ops,
+            name: listed.name(),
+            node_name: text(&device.dev_name),
+            is_infiniband: device.transport_type == IBV_TRANSPORT_IB,
+            raw,
+        })
     }
 
     pub(super) const fn as_ptr(&self) -> *mut ibv_context {
         self.raw.as_ptr()
+    }
+
+    /// libibverbs has one of these for each device, whoever opens it.
+    pub(super) fn device(&self) -> *mut ibv_device {
+        // SAFETY: the context is open.
+        unsafe { (*self.as_ptr()).device }
+    }
+
+    /// The node description, which only sysfs tells and takes.
+    pub(super) fn description_file(&self) -> PathBuf {
+        ["/sys/class/infiniband", self.name.as_str(), "node_desc"].iter().collect()
     }
 
     /// The open character device.
@@ -127,6 +148,12 @@ impl Context {
         }
     }
 
+    /// The entries that are not empty, as far as they can be read.
+    pub(super) fn gid_entries(&self, port: Port) -> impl Iterator<Item = ibv_gid_entry> {
+        let len = self.query_port(port).map_or(0, |attr| attr.gid_table_len());
+        (0..len).map_while(move |index| self.gid_entry(port, index).ok()).flatten()
+    }
+
     pub(super) fn query_gid(&self, port: Port, index: u32) -> Result<Gid> {
         Ok(self.gid_entry(port, index)?.map_or(Gid::ZERO, |entry| gid(entry.gid)))
     }
@@ -135,13 +162,12 @@ impl Context {
     /// of RoCE, and version 1 is the last resort.
     pub(super) fn gid_index(&self, port: Port, wanted: Gid) -> Result<u8> {
         let mut found = None;
-        for index in (0..=u8::MAX).take(self.query_port(port)?.gid_table_len() as usize) {
-            match self.gid_entry(port, index.into())? {
-                Some(entry) if gid(entry.gid) != wanted => {}
-                Some(entry) if entry.gid_type != IBV_GID_TYPE_ROCE_V1 => return Ok(index),
-                Some(_) => found = found.or(Some(index)),
-                None => {}
+        for entry in self.gid_entries(port).filter(|entry| gid(entry.gid) == wanted) {
+            let Ok(index) = u8::try_from(entry.gid_index) else { break };
+            if entry.gid_type != IBV_GID_TYPE_ROCE_V1 {
+                return Ok(index);
             }
+            found = found.or(Some(index));
         }
         let subject = "the path's source is not among the port's first 256 GIDs";
         found.ok_or(Error::new(Status::InvalidAddress, subject))

@@ -33,7 +33,7 @@ unsafe impl DataPath for RdmaCore {
             }
         };
         // SAFETY: the caller vouches for the request's memory.
-        unsafe { self.post(self.context.ops.post_send, qp, raw, &mut send_wr(request, list)) }
+        unsafe { self.post(self.ops.post_send, qp, raw, &mut send_wr(request, list)) }
     }
 
     #[inline]
@@ -60,7 +60,7 @@ unsafe impl DataPath for RdmaCore {
         // SAFETY: the caller vouches for the requests' memory.
         let posted = unsafe {
             match requests {
-                [request] => self.post(self.context.ops.post_recv, qp, raw, &mut recv_wr(request)),
+                [request] => self.post(self.ops.post_recv, qp, raw, &mut recv_wr(request)),
                 _ => self.post_recvs(qp, raw, requests),
             }
         };
@@ -111,8 +111,7 @@ impl RdmaCore {
     ) -> Result<usize> {
         let room = c_int::try_from(into.len().min(POLL_BURST)).unwrap_or(0);
         // SAFETY: the CQ is alive, and `polled` holds a whole burst.
-        let count =
-            unsafe { (self.context.ops.poll_cq)(cq.as_ptr(), room, self.polled.as_mut_ptr()) };
+        let count = unsafe { (self.ops.poll_cq)(cq.as_ptr(), room, self.polled.as_mut_ptr()) };
         let count = usize::try_from(count)
             .map_err(|_| Error::new(Status::InternalError, "the driver cannot read the CQ"))?;
         for (slot, c) in into.iter_mut().zip(&self.polled).take(count) {
@@ -176,7 +175,7 @@ impl RdmaCore {
         let posted = match count {
             0 => Ok(()),
             // SAFETY: the caller vouches for the requests' memory.
-            _ => unsafe { self.post(self.context.ops.post_send, qp, raw, first) },
+            _ => unsafe { self.post(self.ops.post_send, qp, raw, first) },
         };
         self.chain.clear();
         posted.and(if count < requests.len() { Err(PostError::new(count, FULL)) } else { Ok(()) })
@@ -197,7 +196,7 @@ impl RdmaCore {
         let (count, first) = (recvs.len(), link(recvs));
         if count > 0 {
             // SAFETY: the caller vouches for the requests' memory.
-            unsafe { self.post(self.context.ops.post_recv, qp, raw, first) }?;
+            unsafe { self.post(self.ops.post_recv, qp, raw, first) }?;
         }
         if count < requests.len() { Err(PostError::new(count, FULL)) } else { Ok(()) }
     }
@@ -217,7 +216,7 @@ impl RdmaCore {
             last.send_flags |= IBV_SEND_SIGNALED;
             let first = link(&mut self.chain.sends);
             // SAFETY: those who staged the requests vouched for their memory.
-            let posted = unsafe { self.post(self.context.ops.post_send, qp, record.raw, first) };
+            let posted = unsafe { self.post(self.ops.post_send, qp, record.raw, first) };
             if let Err(refused) = posted {
                 self.fail_staged(qp, refused.index());
             }

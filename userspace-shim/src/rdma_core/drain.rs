@@ -56,7 +56,7 @@ impl RdmaCore {
         let record = self.qps.get(qp.index())?;
         let (raw, cqs) = (record.raw, [record.send_cq, record.recv_cq]);
         // Random, so that neither a raw request nor a marker that came too late can pass for them.
-        let (ops, ids) = (self.context.ops, [self.random.next(), self.random.next()]);
+        let (ops, ids) = (self.ops, [self.random.next(), self.random.next()]);
         let nowhere = Operation::Write(RemoteAddr::new(0, Rkey::new(0)));
         let send = send_wr(&SendRequest::new(ids[0], nowhere, Payload::Segments(&[])), &[]);
         let recv = recv_wr(&RecvRequest::new(ids[1], &[]));

@@ -5,6 +5,7 @@ use std::ptr;
 use bareverbs::provider::Notice;
 use bareverbs::{Arm, Cq, Error, EventKind, Instant, Port, PortChanges, Result, Status};
 
+use super::connections::Connections;
 use super::errno::{self, check};
 use super::ffi::*;
 use super::objects::Armed;
@@ -18,7 +19,10 @@ impl RdmaCore {
     /// Reads whatever has made the descriptor readable. Gives the next deadline.
     pub(super) fn look(&mut self, now: Instant, notify: &mut dyn FnMut(Notice)) -> Option<Instant> {
         let ready = self.events.ready();
-        let is_more = ready.has(Source::Async) && self.read_async_events();
+        let mut is_more = ready.has(Source::Async) && self.read_async_events();
+        if ready.has(Source::Connections) {
+            is_more |= self.connections.as_mut().is_some_and(Connections::read_events);
+        }
         if ready.has(Source::Completions) {
             self.read_completion_events();
         }
@@ -30,8 +34,9 @@ impl RdmaCore {
         }
         if is_more {
             self.pace.hasten();
+            return Some(now);
         }
-        is_more.then_some(now)
+        self.connections.as_mut()?.sweep(now)
     }
 
     /// Says whether there may be more. Each event is acknowledged at once, so that destroying its
@@ -124,7 +129,7 @@ impl RdmaCore {
         };
         // SAFETY: the CQ is alive.
         let result =
-            unsafe { (self.context.ops.req_notify_cq)(record.raw.as_ptr(), solicited_only.into()) };
+            unsafe { (self.ops.req_notify_cq)(record.raw.as_ptr(), solicited_only.into()) };
         check(result, "cq")?;
         record.armed = Armed::ForProgram;
         Ok(())
@@ -136,7 +141,7 @@ impl RdmaCore {
         for record in self.cqs.iter_mut().filter(|record| record.armed == Armed::No) {
             // This fails only for a device that is gone, and that has its own event.
             // SAFETY: the CQ is alive.
-            unsafe { (self.context.ops.req_notify_cq)(record.raw.as_ptr(), 0) };
+            unsafe { (self.ops.req_notify_cq)(record.raw.as_ptr(), 0) };
             (record.armed, any) = (Armed::ForSleep, true);
         }
         any

@@ -26,7 +26,10 @@ const PASSED_ON: Capabilities = Capabilities::BAD_PKEY_COUNTER
 pub(super) fn device_attr(context: &Context, capacity: &Capacity) -> Result<DeviceAttr> {
     let c = context.query_device()?;
     let count = |value: c_int| u32::try_from(value).unwrap_or(0);
-    let flags = Capabilities::from_bits_retain(c.device_cap_flags.into());
+    let mut capabilities = Capabilities::from_bits_retain(c.device_cap_flags.into()) & PASSED_ON;
+    capabilities |= Capabilities::CURRENT_QP_STATE | Capabilities::PROVIDER_DATA;
+    let may_describe = rustix::fs::access(context.description_file(), rustix::fs::Access::WRITE_OK);
+    capabilities.set(Capabilities::MODIFY_DEVICE, may_describe.is_ok());
     // A driver that does not say how many segments a read takes has no limit of its own for them.
     let read_segments = if c.max_sge_rd > 0 { c.max_sge_rd } else { c.max_sge };
     let segments = count(c.max_sge.min(read_segments)).min(capacity.segments());
@@ -43,7 +46,7 @@ pub(super) fn device_attr(context: &Context, capacity: &Capacity) -> Result<Devi
         .with_firmware_version(text(&c.fw_ver))
         .with_node_guid(Guid::new(u64::from_be(c.node_guid)))
         .with_system_image_guid(Guid::new(u64::from_be(c.sys_image_guid)))
-        .with_capabilities(flags & PASSED_ON | Capabilities::CURRENT_QP_STATE)
+        .with_capabilities(capabilities)
         .with_page_sizes(c.page_size_cap)
         .with_max_region_size(c.max_mr_size)
         .with_vendor_id(c.vendor_id)

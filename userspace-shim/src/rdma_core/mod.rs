@@ -16,6 +16,7 @@
 #![allow(unsafe_code)]
 
 mod chain;
+mod connections;
 mod context;
 mod data_path;
 mod drain;

@@ -3,9 +3,12 @@
 use std::ffi::c_uint;
 use std::ptr::NonNull;
 
-use bareverbs::{AddressVector, MigrationState, Psn, QpAttr, QpMask, QpSizes, QpState, Result};
+use bareverbs::{
+    AddressVector, Gid, Grh, Lid, MigrationState, Port, Psn, QpAttr, QpMask, QpSizes, QpState,
+    Result,
+};
 
-use super::context::{Context, code};
+use super::context::{Context, code, gid};
 use super::errno::check;
 use super::ffi::*;
 
@@ -91,6 +94,25 @@ impl Context {
             is_global: path.is_global().into(),
             port_num: path.port().get(),
         })
+    }
+
+    /// A path of Linux's, with its source by value.
+    pub(super) fn address_vector(&self, c: &ibv_ah_attr) -> Result<AddressVector> {
+        let (port, is_global) = (Port::new(c.port_num), c.is_global != 0);
+        let source =
+            if is_global { self.query_gid(port, c.grh.sgid_index.into())? } else { Gid::ZERO };
+        let grh = Grh::new(source, gid(c.grh.dgid))
+            .with_flow_label(c.grh.flow_label)
+            .with_hop_limit(c.grh.hop_limit)
+            .with_traffic_class(c.grh.traffic_class);
+        Ok(AddressVector::ZERO
+            .with_grh(grh)
+            .with_destination_lid(Lid::new(c.dlid))
+            .with_global(is_global)
+            .with_service_level(c.sl)
+            .with_source_path_bits(c.src_path_bits)
+            .with_static_rate(c.static_rate)
+            .with_port(port))
     }
 
     /// `set`, which is what the QP was told, with the fields that move by themselves brought up to

@@ -3,12 +3,14 @@
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
+use std::rc::Rc;
 use std::{fmt, io};
 
-use bareverbs::{Capacity, DeviceAttr, Qp, Result};
+use bareverbs::{Capabilities, Capacity, DeviceAttr, Qp, Result};
 
 use super::chain::Chain;
-use super::context::Context;
+use super::connections::Connections;
+use super::context::{Context, Ops};
 use super::errno::created;
 use super::ffi::*;
 use super::limits;
@@ -25,6 +27,7 @@ pub(super) const POLL_BURST: usize = 32;
 /// object's `ibv_context`, `ibv_pd`, `ibv_cq` or `ibv_qp`.
 pub struct RdmaCore {
     pub(super) attr: DeviceAttr,
+    pub(super) ops: Ops,
     pub(super) pds: Slots<NonNull<ibv_pd>>,
     pub(super) regions: Slots<NonNull<ibv_mr>>,
     pub(super) cqs: Slots<CqRecord>,
@@ -39,17 +42,20 @@ pub struct RdmaCore {
     pub(super) presence: Presence,
     pub(super) node_watcher: Option<OwnedFd>,
     pub(super) random: Random,
+    /// There are none without librdmacm.
+    pub(super) connections: Option<Connections>,
     pub(super) channel: Channel,
     /// Last, since it must outlive the rest.
-    pub(super) context: Context,
+    pub(super) context: Rc<Context>,
 }
 
-// SAFETY: rdma-core's objects belong to no thread, and these are reached only through this value.
+// SAFETY: rdma-core's objects belong to no thread. They, and every share in the context, are reached
+// only through this value.
 unsafe impl Send for RdmaCore {}
 
 impl RdmaCore {
     pub(super) fn open(name: &str, capacity: &Capacity) -> io::Result<Self> {
-        let context = Context::open(name)?;
+        let context = Rc::new(Context::open(name)?);
         let attr = limits::device_attr(&context, capacity)?;
         let (events, channel) = (Wakeup::new()?, Channel::new(&context)?);
         events.watch(context.async_fd(), Source::Async)?;
@@ -57,8 +63,14 @@ impl RdmaCore {
         let node_watcher = removal::watch_node(&context)
             .and_then(|watcher| events.watch(&watcher, Source::DeviceNode).map(|()| watcher))
             .inspect_err(|error| log::warn!("{name} may be unplugged unnoticed: {error}"));
+        let connections = Connections::open(Rc::clone(&context), attr.port_count())
+            .and_then(|opened| events.watch(&opened, Source::Connections).map(|()| opened))
+            .inspect_err(|error| log::warn!("{name} cannot listen or connect: {error}"));
+        let mut capabilities = attr.capabilities();
+        capabilities.set(Capabilities::CONNECTIONS, connections.is_ok());
         Ok(Self {
-            attr,
+            attr: attr.with_capabilities(capabilities),
+            ops: context.ops,
             pds: Slots::new(),
             regions: Slots::new(),
             cqs: Slots::new(),
@@ -72,6 +84,7 @@ impl RdmaCore {
             presence: Presence::Present,
             node_watcher: node_watcher.ok(),
             random: Random::default(),
+            connections: connections.ok(),
             channel,
             context,
         })

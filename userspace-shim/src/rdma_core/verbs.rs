@@ -3,11 +3,12 @@
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
-use bareverbs::provider::{Notice, Object, ProviderData};
+use bareverbs::provider::{Connector, Notice, Object, ProviderData};
 use bareverbs::raw::Keys;
 use bareverbs::{
-    Access, Cq, DeviceAttr, Error, Gid, Instant, Lkey, Mr, Pd, Pkey, Port, PortAttr, Provider, Qp,
-    QpAttr, QpConfig, QpMask, QpState, Qpn, Result, Rkey, Status,
+    Access, Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant, Lkey, Mr,
+    Pd, Pkey, Port, PortAttr, Provider, Qp, QpAttr, QpConfig, QpMask, QpState, Qpn, Result, Rkey,
+    Status, Text,
 };
 
 use super::drain::MARKERS;
@@ -24,7 +25,8 @@ const RESET: QpAttr = QpAttr::to(QpState::Reset);
 // before they confirm it. `stop_qp` waits for the device's own word that it has finished.
 unsafe impl Provider for RdmaCore {
     fn query_device(&self) -> Result<DeviceAttr> {
-        Ok(self.attr)
+        let file = std::fs::read_to_string(self.context.description_file()).unwrap_or_default();
+        Ok(self.attr.with_description(Text::new(file.trim_end_matches('\n')).unwrap_or_default()))
     }
 
     fn query_port(&self, port: Port) -> Result<PortAttr> {
@@ -49,6 +51,21 @@ unsafe impl Provider for RdmaCore {
         self.arm_for_sleep()
     }
 
+    fn modify_device(&mut self, change: &DeviceChange) -> Result<()> {
+        if !self.attr.capabilities().contains(Capabilities::MODIFY_DEVICE) {
+            return Err(Error::new(Status::NotSupported, "only root can change the device"));
+        }
+        if change.mask().contains(DeviceMask::SYSTEM_IMAGE_GUID) {
+            return Err(Error::new(Status::NotSupported, "system_image_guid"));
+        }
+        if change.mask().contains(DeviceMask::DESCRIPTION) {
+            // Without the terminator, an empty description would not be written at all.
+            std::fs::write(self.context.description_file(), format!("{}\0", change.description()))
+                .map_err(|error| errno::error(error.raw_os_error().unwrap_or(0), "description"))?;
+        }
+        Ok(())
+    }
+
     fn provider_data(&self, object: Object) -> Result<ProviderData> {
         let address = match object {
             Object::Device => self.context.as_ptr().expose_provenance(),
@@ -60,6 +77,11 @@ unsafe impl Provider for RdmaCore {
         let mut data = ProviderData::default();
         data[0] = address as u64;
         Ok(data)
+    }
+
+    #[inline]
+    fn connector(&mut self) -> Option<&mut dyn Connector> {
+        self.connections.as_mut().map(|connections| connections as _)
     }
 
     fn random(&mut self) -> u32 {

@@ -15,6 +15,7 @@ pub(super) enum Source {
     Deferred,
     Async,
     Completions,
+    Connections,
     DeviceNode,
 }
 

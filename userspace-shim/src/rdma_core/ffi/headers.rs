@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use super::{Verbs, verbs};
+use super::{RdmaCm, Verbs, cm, verbs};
 
 pub(super) struct Layout {
     pub(super) name: &'static str,
@@ -58,8 +58,8 @@ fn objections(facts: &[String]) -> Option<String> {
 #[test]
 #[ignore = "needs cc, libibverbs-dev and librdmacm-dev; `cargo xtask test` runs it"]
 fn declarations_match_the_installed_rdma_core() {
-    let layouts = verbs::LAYOUTS.iter().flat_map(Layout::facts);
-    let constants = verbs::CONSTANTS.iter();
+    let layouts = verbs::LAYOUTS.iter().chain(cm::LAYOUTS).flat_map(Layout::facts);
+    let constants = verbs::CONSTANTS.iter().chain(cm::CONSTANTS);
     let facts: Vec<_> =
         layouts.chain(constants.map(|(name, value)| format!("{name} == {value}"))).collect();
     if let Some(objections) = objections(&facts) {
@@ -70,4 +70,5 @@ fn declarations_match_the_installed_rdma_core() {
     assert!(objections(std::slice::from_ref(&wrong)).is_some_and(|text| text.contains(&wrong)));
 
     Verbs::load().unwrap();
+    RdmaCm::load().unwrap();
 }

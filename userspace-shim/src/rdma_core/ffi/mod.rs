@@ -6,10 +6,12 @@
 
 #![allow(non_camel_case_types)]
 
+mod cm;
 mod declare;
 #[cfg(test)]
 mod headers;
 mod library;
 mod verbs;
 
+pub(crate) use cm::*;
 pub(crate) use verbs::*;

@@ -55,6 +55,7 @@ c_library! {
 }
 
 c_constants! {
+    IBV_TRANSPORT_IB: c_int = 0;
     IBV_GID_TYPE_ROCE_V1: u32 = 1;
 
     IBV_EVENT_CQ_ERR: c_uint = 0;

@@ -1,0 +1,13 @@
+//! Listeners and endpoints, over Linux's rdma_cm.
+//!
+//! librdmacm is told only a QP's number, so it never changes one: core does, with the attributes
+//! that Linux has settled.
+
+mod addresses;
+mod attempt;
+mod connector;
+mod events;
+mod id;
+mod state;
+
+pub(super) use state::Connections;
