@@ -26,6 +26,8 @@ enum Command {
     Demo,
     /// Run every check.
     Test(commands::test::Options),
+    /// Run the conformance suite on every back end.
+    Conformance(commands::conformance::Options),
     /// Run the benchmarks.
     #[command(disable_help_flag = true)]
     Bench(commands::bench::Options),
@@ -47,6 +49,7 @@ fn run(command: Command) -> Result<()> {
         Command::Setup => commands::setup::run(&project),
         Command::Demo => commands::demo::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
+        Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Bench(options) => commands::bench::run(&project, &options),
     }
 }

@@ -13,7 +13,7 @@ use crate::queues::{QpRecord, Queues};
 use crate::storage::{Table, Timers};
 use crate::{
     AddressVector, Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant,
-    Listener, MadAddress, Mtu, Port, Provider, Qp, QpAttr, QpState, Result, Status,
+    Listener, MadAddress, Mtu, Port, Provider, Qp, QpAttr, QpMask, QpState, Result, Status,
 };
 
 /// Ids hold the endpoint's slot in their low bits, and need some random ones above.

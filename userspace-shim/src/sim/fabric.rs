@@ -108,6 +108,14 @@ impl Fabric {
         self.step_before(nodes, Instant::from_nanos(u64::MAX))
     }
 
+    /// Moves the clock to the next moment at which anything happens in the switch, or to `limit` if
+    /// that comes first. This is for tests that poll their devices themselves.
+    pub fn advance(&self, limit: Instant) {
+        let mut switch = self.switch.lock();
+        let next = switch.next_event().map_or(limit, |next| next.min(limit));
+        switch.advance(next);
+    }
+
     fn step_before(&self, nodes: &mut [&mut Node], end: Instant) -> bool {
         let due = |node: &mut &mut Node| {
             if node.view().link().has_news() { Some(Instant::ZERO) } else { node.deadline() }

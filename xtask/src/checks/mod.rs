@@ -3,5 +3,6 @@
 pub(crate) mod allocator;
 mod capture;
 pub(crate) mod cargo;
+pub(crate) mod conformance;
 pub(crate) mod interop;
 mod rping;

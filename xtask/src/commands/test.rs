@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::checks::conformance::Suite;
 use crate::checks::{allocator, cargo, interop};
 use crate::image::{Image, Profile};
 use crate::project::Project;
@@ -24,16 +25,20 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
     report.step("clippy", || cargo::clippy(project));
     report.step("documentation", || cargo::doc(project));
     report.step("host tests", || cargo::test(project));
+    let mut suite = Suite::new(project, &[]);
+    report.step("conformance, simulated", || suite.run_simulated());
     if !options.quick {
-        cross_steps(project, &mut report);
+        cross_steps(project, &mut report, &mut suite);
     }
+    suite.show_counts();
     report.finish()
 }
 
 /// Stops early only at a failed step whose product the later ones need.
-fn cross_steps(project: &Project, report: &mut Report) -> Option<()> {
+fn cross_steps(project: &Project, report: &mut Report, suite: &mut Suite<'_>) -> Option<()> {
     let lab = report.step("set-up", || Lab::prepare(project))?;
     report.step("rdma-core's headers", || cargo::c_headers(project));
+    report.step("conformance, with Linux", || suite.run_in_guest(&lab));
     report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
     report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
     report.step("firmware documentation", || cargo::firmware_doc(project, &lab.riscv32));

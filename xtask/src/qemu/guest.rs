@@ -104,6 +104,12 @@ impl Guest {
         self.wait(job)
     }
 
+    /// Runs a shell command that may take as long as `limit`.
+    pub(crate) fn run_within(&mut self, command: &str, limit: Duration) -> Result<Output> {
+        let job = self.start_within(command, limit)?;
+        self.request_within(&format!("wait_job {}", job.0), limit + REPLY_LIMIT)
+    }
+
     /// Repeats a shell command until it succeeds.
     pub(crate) fn wait_until(&mut self, condition: &str) -> Result<()> {
         let output = self.run(&format!("until {condition}; do busybox sleep 0.05; done"))?;
@@ -113,10 +119,14 @@ impl Guest {
 
     /// Starts a shell command in the background.
     pub(crate) fn start(&mut self, command: &str) -> Result<Job> {
+        self.start_within(command, COMMAND_LIMIT)
+    }
+
+    fn start_within(&mut self, command: &str, limit: Duration) -> Result<Job> {
         let job = Job(self.jobs_started);
         self.jobs_started += 1;
         let quoted = command.replace('\'', r"'\''");
-        let request = format!("start_job {} {} '{quoted}'", job.0, COMMAND_LIMIT.as_secs());
+        let request = format!("start_job {} {} '{quoted}'", job.0, limit.as_secs());
         self.request(&request)?.expect_success()?;
         Ok(job)
     }
@@ -139,10 +149,14 @@ impl Guest {
     }
 
     fn request(&mut self, request: &str) -> Result<Output> {
+        self.request_within(request, REPLY_LIMIT)
+    }
+
+    fn request_within(&mut self, request: &str, limit: Duration) -> Result<Output> {
         write!(self.requests, "{request}\0")
             .inspect_err(|_| self.show_console())
             .context("Linux has stopped")?;
-        self.reply(REPLY_LIMIT).with_context(|| format!("Linux did not answer `{request}`"))
+        self.reply(limit).with_context(|| format!("Linux did not answer `{request}`"))
     }
 
     fn reply(&mut self, limit: Duration) -> Result<Output> {

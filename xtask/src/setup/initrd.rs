@@ -19,7 +19,7 @@ const SCRIPTS: [(&str, &str); 2] = [
 
 /// The guest cannot load a module on demand, so this includes those that the kernel would ask for:
 /// Soft-RoCE wants `crc32_generic`.
-const MODULES: [&str; 9] = [
+const MODULES: [&str; 10] = [
     "virtio_pci",
     "virtio_console",
     "virtio_net",
@@ -29,6 +29,7 @@ const MODULES: [&str; 9] = [
     "crc32_generic",
     "rdma_rxe",
     "rdma_ucm",
+    "tun",
 ];
 
 pub(super) fn prepare(

@@ -1,0 +1,41 @@
+//! The cases, one file for each subject. In a case with two roles, `a` asks and `b` answers.
+
+mod arming;
+mod atomics;
+mod completion_queues;
+mod connections;
+mod flushing;
+mod lifecycles;
+mod limits;
+mod listeners;
+mod memory;
+mod ordering;
+mod posting;
+mod queries;
+mod raw;
+mod read;
+mod remote_errors;
+mod retries;
+mod rping;
+mod segments;
+mod send;
+mod transitions;
+mod write;
+
+/// All that a file of cases needs.
+mod prelude {
+    pub(super) use bareverbs::Status::*;
+    pub(super) use bareverbs::*;
+
+    pub(super) use crate::conformance::harness::*;
+
+    /// Empty, every length mod 4, both sides of one and of two full packets, and many packets.
+    pub(super) const fn lengths(mtu: usize) -> [usize; 13] {
+        [0, 1, 2, 3, 4, 5, mtu - 1, mtu, mtu + 1, mtu + 2, 2 * mtu, 2 * mtu + 3, 70 * mtu + 1]
+    }
+
+    /// `bytes` with `margin` blank ones on each side.
+    pub(super) fn framed(bytes: &[u8], margin: usize) -> Vec<u8> {
+        [&blank(margin), bytes, &blank(margin)].concat()
+    }
+}

@@ -1,0 +1,275 @@
+//! The raw layer: the caller's own memory, keys and lists.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use bareverbs::raw::*;
+
+use super::prelude::*;
+
+/// Registered memory that is never freed and only accessed atomically, so any request may use it.
+struct Region {
+    bytes: &'static [AtomicU8],
+    mr: Mr,
+    keys: Keys,
+}
+
+impl Region {
+    fn new(end: &mut End, bytes: &[u8], access: Access) -> Result<Self> {
+        let bytes: &[AtomicU8] = Vec::leak(bytes.iter().copied().map(AtomicU8::new).collect());
+        let memory = NonNull::slice_from_raw_parts(NonNull::from(bytes).cast(), bytes.len());
+        // SAFETY: the memory lasts for ever, and only atomics refer to it.
+        let (mr, keys) = unsafe { end.device.raw().register(end.pd, memory, access) }?;
+        Ok(Self { bytes, mr, keys })
+    }
+
+    fn part(&self, offset: u64, len: u32) -> [Sge; 1] {
+        [Sge::new(self.bytes.as_ptr() as u64 + offset, len, self.keys.lkey())]
+    }
+
+    fn remote(&self) -> RemoteAddr {
+        RemoteAddr::new(self.bytes.as_ptr() as u64, self.keys.rkey())
+    }
+
+    fn contents(&self) -> Vec<u8> {
+        self.bytes.iter().map(|byte| byte.load(Ordering::Acquire)).collect()
+    }
+}
+
+/// Gives `end` a raw CQ and QP.
+fn make_raw(end: &mut End, cq_depth: u32, adjust: impl FnOnce(QpConfig) -> QpConfig) {
+    end.cq = end.device.raw().create_cq(cq_depth).unwrap();
+    end.replace_qp(adjust(end.config(SIZES)));
+}
+
+/// Connects a raw `a` to a safe `b`.
+fn connect_raw(a: &mut End, b: &mut End) {
+    make_raw(a, 128, |config| config);
+    connect(a, b);
+}
+
+fn post(end: &mut End, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
+    // SAFETY: every key in this file is a `Region`'s, or opens nothing.
+    unsafe { end.device.raw().post_send(end.qp, requests) }
+}
+
+fn post_recv(end: &mut End, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
+    // SAFETY: as in `post`.
+    unsafe { end.device.raw().post_recv(end.qp, requests) }
+}
+
+const fn send(wr_id: u64, list: &[Sge]) -> SendRequest<'_> {
+    SendRequest::new(wr_id, Operation::Send, Payload::Segments(list))
+}
+
+const fn unsignalled(request: SendRequest<'_>) -> SendRequest<'_> {
+    request.with_flags(SendFlags::empty())
+}
+
+fn take(end: &mut End) -> Option<WorkCompletion> {
+    let mut one = [WorkCompletion::ZERO];
+    (end.device.raw().poll_cq(end.cq, &mut one).unwrap() == 1).then_some(one[0])
+}
+
+/// Waits for the next completion, which must be of `wr_id` and have `status`.
+#[track_caller]
+fn expect(end: &mut End, peer: &mut End, wr_id: u64, status: Status) -> WorkCompletion {
+    let done = until(end, peer, "a raw completion", |end, _| take(end));
+    assert_eq!((done.wr_id(), done.status()), (wr_id, status));
+    assert_eq!(Ok(done.qpn()), end.device.qpn(end.qp));
+    done
+}
+
+/// Checks that a send of `list` fails here, and that nothing reaches the peer.
+#[track_caller]
+fn assert_unsendable(a: &mut End, b: &mut End, list: &[Sge]) {
+    b.await_message(64);
+    post(a, &[unsignalled(send(1, list)), send(2, &[])]).unwrap();
+    expect(a, b, 1, LocalProtectionError);
+    expect(a, b, 2, Flushed);
+    assert_eq!(a.state(), QpState::Error);
+    b.stays_quiet(a);
+}
+
+define_cases!(
+    fn completions_carry_the_callers_words(a: &mut End, b: &mut End) {
+        make_raw(a, 4, |config| config.with_context(0xa));
+        make_raw(b, 4, |config| config.with_context(0xb));
+        connect(a, b);
+        let message = Region::new(a, b"hello", Access::empty())?;
+        let room = Region::new(b, &blank(9), Access::LOCAL_WRITE)?;
+        post_recv(b, &[RecvRequest::new(u64::MAX, &room.part(2, 7))])?;
+        post(a, &[send(1 << 63, &message.part(0, 5)).with_immediate(Some(0x0102_0304))])?;
+
+        let sent = expect(a, b, 1 << 63, Success);
+        assert_eq!((sent.opcode(), sent.qp_context()), (Opcode::Send, 0xa));
+        let received = expect(b, a, u64::MAX, Success);
+        assert_eq!((received.opcode(), received.qp_context()), (Opcode::Recv, 0xb));
+        assert_eq!((received.byte_len(), received.immediate()), (5, 0x0102_0304));
+        assert!(received.flags().contains(CompletionFlags::IMMEDIATE));
+        assert_bytes(&room.contents(), &framed(b"hello", 2));
+    }
+
+    fn a_list_writes_and_reads_raw_memory(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let ours = Region::new(a, b"data....", Access::LOCAL_WRITE)?;
+        let theirs = Region::new(b, &blank(4), Access::LOCAL_WRITE | Access::REMOTE)?;
+        let (from, into, at) = (ours.part(0, 4), ours.part(4, 4), theirs.remote());
+        let write = SendRequest::new(1, Operation::Write(at), Payload::Segments(&from));
+        post(a, &[write, SendRequest::new(2, Operation::Read(at), Payload::Segments(&into))])?;
+        assert_eq!(expect(a, b, 1, Success).opcode(), Opcode::Write);
+        let read = expect(a, b, 2, Success);
+        assert_eq!((read.opcode(), read.byte_len()), (Opcode::Read, 4));
+        assert_eq!((ours.contents(), theirs.contents()), (b"datadata".into(), b"data".into()));
+    }
+
+    fn unsignalled_requests_run_and_free_their_room_without_completing(a: &mut End, b: &mut End) {
+        make_raw(a, 1, |config| config.with_sizes(QpSizes::new(4, 1)));
+        connect(a, b);
+        for round in 0..5 {
+            (0..4).for_each(|_| b.post_recv((), 0));
+            let quiet = unsignalled(send(99, &[]));
+            post(a, &[quiet, quiet, quiet, send(round, &[])])?;
+            expect(a, b, round, Success);
+            (0..4).for_each(|_| _ = b.done(a));
+        }
+        assert_eq!(take(a), None);
+    }
+
+    fn a_qp_that_signals_all_completes_unsignalled_requests(a: &mut End, b: &mut End) {
+        make_raw(a, 4, |config| config.with_signal_all(true));
+        connect(a, b);
+        b.post_recv((), 0);
+        post(a, &[unsignalled(send(1, &[]))])?;
+        expect(a, b, 1, Success);
+        b.done(a);
+    }
+
+    fn a_list_of_sends_names_the_request_that_was_refused(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let too_many = [Region::new(a, b"x", Access::empty())?.part(0, 1)[0]; 5];
+        (0..4).for_each(|_| b.post_recv((), 0));
+        let list = [send(0, &[]), send(1, &[]), send(2, &too_many), send(3, &[])];
+        assert_eq!(refused(post(a, &list), DataOverrun), 2);
+        for wr_id in 0..2 {
+            expect(a, b, wr_id, Success);
+            b.done(a);
+        }
+        b.stays_quiet(a);
+        assert_eq!(take(a), None);
+    }
+
+    /// A device may round a queue's depth up, so the place is only bounded.
+    fn a_list_that_overfills_a_queue_is_posted_up_to_the_place_named(a: &mut End, b: &mut End) {
+        make_raw(a, 256, |config| config.with_sizes(QpSizes::new(5, 5)));
+        connect(a, b);
+        let receives: Vec<_> = (0..100).map(|wr_id| RecvRequest::new(wr_id, &[])).collect();
+        let sends: Vec<_> = (100..200).map(|wr_id| send(wr_id, &[])).collect();
+        let receives = refused(post_recv(a, &receives), NoMoreEntries) as u64;
+        let sends = refused(post(a, &sends), NoMoreEntries) as u64;
+        assert!(receives >= 5 && sends >= 5);
+
+        a.modify(QpAttr::to(QpState::Error));
+        let posted: Vec<_> = (0..receives).chain(100..100 + sends).collect();
+        let mut flushed: Vec<_> =
+            posted.iter().map(|_| until(a, b, "a flush", |a, _| take(a))).collect();
+        flushed.sort_by_key(|done| done.wr_id() >= 100);
+        assert!(flushed.iter().all(|done| done.status() == Flushed));
+        assert_eq!(flushed.iter().map(WorkCompletion::wr_id).collect::<Vec<_>>(), posted);
+        linger(a, b);
+        assert_eq!(take(a), None);
+    }
+
+    fn a_wrong_lkey_fails_a_send(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let [good] = Region::new(a, b"data", Access::empty())?.part(0, 4);
+        assert_unsendable(a, b, &[Sge::new(good.address(), 4, Lkey::new(good.lkey().get() ^ 1))]);
+    }
+
+    fn a_segment_past_its_region_fails_a_send(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let region = Region::new(a, b"data", Access::empty())?;
+        assert_unsendable(a, b, &region.part(1, 4));
+    }
+
+    fn a_deregistered_key_fails_a_send(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let region = Region::new(a, b"data", Access::empty())?;
+        a.device.raw().deregister(region.mr)?;
+        refused(a.device.raw().deregister(region.mr), InvalidHandle);
+        assert_unsendable(a, b, &region.part(0, 4));
+    }
+
+    fn a_key_of_another_pd_fails_a_send(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        a.pd = a.device.create_pd()?;
+        let region = Region::new(a, b"data", Access::empty())?;
+        refused(a.device.destroy_pd(a.pd), Busy);
+        assert_unsendable(a, b, &region.part(0, 4));
+    }
+
+    fn a_read_into_read_only_memory_fails(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let (room, source) =
+            (Region::new(a, b"ours", Access::empty())?, b.exposed(b"data", Access::REMOTE));
+        let read = Operation::Read(source.remote());
+        post(a, &[SendRequest::new(1, read, Payload::Segments(&room.part(0, 4)))])?;
+        expect(a, b, 1, LocalProtectionError);
+        assert_eq!((room.contents(), a.state()), (b"ours".into(), QpState::Error));
+    }
+
+    fn a_receive_into_read_only_memory_fails_both_ends(a: &mut End, b: &mut End) {
+        connect_raw(b, a);
+        let room = Region::new(b, b"ours", Access::empty())?;
+        post_recv(b, &[RecvRequest::new(1, &room.part(0, 4))])?;
+        a.post(Request::send(Inline(b"data")));
+        a.ends_with(b, RemoteOperationError);
+        expect(b, a, 1, LocalProtectionError);
+        b.breaks(a);
+        assert_eq!(room.contents(), b"ours");
+    }
+
+    fn peers_cannot_write_what_the_device_cannot(a: &mut End, _: &mut End) {
+        for access in [Access::REMOTE_WRITE, Access::REMOTE_ATOMIC] {
+            refused(Region::new(a, b"data", access).map(|region| region.mr), InvalidParameter);
+        }
+    }
+
+    fn a_failed_qp_flushes_what_is_posted_later(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        a.modify(QpAttr::to(QpState::Error));
+        post(a, &[unsignalled(send(1, &[]))])?;
+        expect(a, b, 1, Flushed);
+        post_recv(a, &[RecvRequest::new(2, &[])])?;
+        expect(a, b, 2, Flushed);
+    }
+
+    fn a_reset_discards_requests(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        post_recv(a, &[RecvRequest::new(1, &[])])?;
+        reset(a, b);
+        connect(a, b);
+        post_recv(a, &[RecvRequest::new(2, &[])])?;
+        b.perform(a, Request::send(()));
+        expect(a, b, 2, Success);
+    }
+
+    fn a_cq_that_overflows_raises_an_event(a: &mut End, b: &mut End) {
+        make_raw(a, 2, |config| config);
+        connect(a, b);
+        let nothing = Operation::Write(RemoteAddr::new(0, Rkey::new(0)));
+        post(a, &[SendRequest::new(0, nothing, Payload::Segments(&[])); 64])?;
+        assert_eq!(a.event(b), EventKind::CqError(a.cq));
+        assert_eq!(a.event(b), EventKind::QpFatal(a.qp));
+    }
+
+    fn raw_and_safe_objects_do_not_mix(a: &mut End, b: &mut End) {
+        let safe_cq = a.cq;
+        connect_raw(a, b);
+        refused(a.device.create_qp(&a.config(SIZES).with_recv_cq(safe_cq)), InvalidParameterMix);
+        refused(a.device.post_send(a.qp, Request::send(())), InvalidParameterMix);
+        refused(a.device.poll_cq(a.cq), InvalidParameterMix);
+        refused(post(b, &[send(0, &[])]), InvalidParameterMix);
+        refused(b.device.raw().poll_cq(b.cq, &mut []), InvalidParameterMix);
+    }
+);
