@@ -73,11 +73,7 @@ impl Rig<'_> {
         let verdict = firmware
             .wait_for(&format!("{PINGS} pings of {size} bytes came back intact"))
             .and_then(|()| firmware.expect_success());
-        // Linux's side of a failure is worth seeing, but not worth waiting for.
-        let output = if verdict.is_ok() { self.guest.wait(job) } else { self.guest.stop(job) }?;
-        output.show();
-        verdict?;
-        rping.check(&output)
+        rping.check(&self.guest.conclude(job, verdict)?)
     }
 
     fn icmp_ping(&mut self) -> Result<()> {

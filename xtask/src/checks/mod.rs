@@ -3,6 +3,11 @@
 pub(crate) mod allocator;
 mod capture;
 pub(crate) mod cargo;
+pub(crate) mod carrier;
+pub(crate) mod command;
 pub(crate) mod conformance;
+mod devinfo;
 pub(crate) mod interop;
+pub(crate) mod packaging;
+mod program;
 mod rping;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::checks::conformance::Suite;
-use crate::checks::{allocator, cargo, interop};
+use crate::checks::{allocator, cargo, carrier, command, interop, packaging};
 use crate::image::{Image, Profile};
 use crate::project::Project;
 use crate::qemu::Mtu;
@@ -14,7 +14,7 @@ use crate::ui;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Leave out QEMU, the cross targets and their set-up.
+    /// Leave out packaging, QEMU, the cross targets and their set-up.
     #[arg(long)]
     quick: bool,
 }
@@ -28,6 +28,7 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
     let mut suite = Suite::new(project, &[]);
     report.step("conformance, simulated", || suite.run_simulated());
     if !options.quick {
+        report.step("packaging", || packaging::run(project));
         cross_steps(project, &mut report, &mut suite);
     }
     suite.show_counts();
@@ -51,7 +52,17 @@ fn cross_steps(project: &Project, report: &mut Report, suite: &mut Suite<'_>) ->
         let name = format!("rping with Linux, MTU {}", mtu.bytes());
         report.step(&name, || interop::run(&lab, &image, mtu, &pcap));
     }
-    Some(())
+    report.step("carrier on the firmware", || carrier::on_firmware(&lab, &image));
+    command_steps(project, &lab, report)
+}
+
+/// These share one guest. Pulling its cable comes last, since Soft-RoCE may not recover.
+fn command_steps(project: &Project, lab: &Lab, report: &mut Report) -> Option<()> {
+    let mut rig = report.step("guest for the command", || command::Rig::boot(project, lab))?;
+    report.step("devices and info on rxe", || rig.compare_listings());
+    report.step("ping and perf on rxe", || rig.run_in_guest());
+    report.step("host ping with Linux", || rig.ping_from_host());
+    report.step("carrier on rxe", || carrier::in_guest(&mut rig))
 }
 
 /// The steps so far. A failure does not end the run, so one run shows all that is wrong.

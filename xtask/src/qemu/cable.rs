@@ -62,6 +62,11 @@ pub(crate) struct Plug {
 }
 
 impl Plug {
+    /// The value for the `--link` of a host process.
+    pub(crate) fn link(&self) -> String {
+        format!("qemu:{},{}", self.local.display(), self.remote.display())
+    }
+
     /// The value for `-netdev`, which makes a back end named `cable`.
     pub(super) fn netdev(&self) -> String {
         let (local, remote) = (escape(&self.local), escape(&self.remote));

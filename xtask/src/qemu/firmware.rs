@@ -10,6 +10,7 @@ use defmt_decoder::{DecodeError, Frame, Table};
 
 use super::cable::Plug;
 use super::emulator::{bare_machine, escape};
+use super::monitor::Monitor;
 use crate::image::Image;
 use crate::process::{Inbox, Process};
 use crate::setup::Lab;
@@ -20,6 +21,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Firmware {
     qemu: Process,
+    pub(crate) monitor: Monitor,
     log: Inbox<String>,
 }
 
@@ -42,8 +44,13 @@ impl Firmware {
             .args(["-device", "virtio-rng-device"])
             .arg("-kernel")
             .arg(&image.elf);
+        let monitor = Monitor::attach(&mut command)?;
         let (qemu, _, output) = Process::spawn_piped(&mut command)?;
-        Ok(Self { qemu, log: Inbox::fed_by(move |deliver| decode(&table, output, deliver)) })
+        Ok(Self {
+            qemu,
+            monitor,
+            log: Inbox::fed_by(move |deliver| decode(&table, output, deliver)),
+        })
     }
 
     /// Reads the log up to and including a message that is exactly `wanted`.

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::cable::{Mtu, Plug};
 use super::emulator::{bare_machine, escape};
+use super::monitor::Monitor;
 use crate::process::{Inbox, Process};
 use crate::setup::Lab;
 use crate::ui;
@@ -32,6 +33,7 @@ const KERNEL_ARGS: &str = "console=ttyS0 quiet panic=-1 mitigations=off cryptomg
 
 pub(crate) struct Guest {
     qemu: Process,
+    pub(crate) monitor: Monitor,
     requests: ChildStdin,
     replies: Inbox<Output>,
     console: NamedTempFile,
@@ -75,10 +77,11 @@ impl Guest {
             .arg(&lab.linux.kernel)
             .arg("-initrd")
             .arg(&lab.linux.initrd);
+        let monitor = Monitor::attach(&mut command)?;
         let (qemu, requests, output) = Process::spawn_piped(&mut command)?;
         let replies = Inbox::fed_by(|deliver| read_replies(BufReader::new(output), deliver));
 
-        let mut guest = Self { qemu, requests, replies, console, jobs_started: 0 };
+        let mut guest = Self { qemu, monitor, requests, replies, console, jobs_started: 0 };
         guest.reply(BOOT_LIMIT).context("Linux did not boot")?;
         guest.start_soft_roce(mtu)?;
         Ok(guest)
@@ -131,6 +134,11 @@ impl Guest {
         Ok(job)
     }
 
+    /// Waits until a job has printed `text`, which has no quote in it.
+    pub(crate) fn wait_for_text(&mut self, job: &Job, text: &str) -> Result<()> {
+        self.wait_until(&format!("busybox grep -qF '{text}' /run/job.{}", job.0))
+    }
+
     /// Waits for a job to end.
     pub(crate) fn wait(&mut self, job: Job) -> Result<Output> {
         self.request(&format!("wait_job {}", job.0))
@@ -139,6 +147,14 @@ impl Guest {
     /// Ends a job now.
     pub(crate) fn stop(&mut self, job: Job) -> Result<Output> {
         self.request(&format!("stop_job {}", job.0))
+    }
+
+    /// Ends a job whose peer came to `verdict`, and shows its output. Its side of a failure is
+    /// worth seeing, but not worth waiting for.
+    pub(crate) fn conclude(&mut self, job: Job, verdict: Result<()>) -> Result<Output> {
+        let output = if verdict.is_ok() { self.wait(job) } else { self.stop(job) }?;
+        output.show();
+        verdict.map(|()| output)
     }
 
     pub(crate) fn power_off(mut self) -> Result<()> {

@@ -4,6 +4,7 @@ mod cable;
 mod emulator;
 mod firmware;
 mod guest;
+mod monitor;
 
 pub(crate) use cable::{Cable, Mtu};
 pub(crate) use firmware::Firmware;

@@ -17,11 +17,12 @@ enum Need {
 }
 
 /// Each need, with the Debian package that meets it.
-const NEEDS: [(Need, &str); 8] = [
+const NEEDS: [(Need, &str); 9] = [
     (Need::HostProgram("tshark"), "tshark"),
     (Need::GuestProgram("ip"), "iproute2"),
     (Need::GuestProgram("rdma"), "iproute2"),
     (Need::GuestProgram("rping"), "rdmacm-utils"),
+    (Need::GuestProgram("ibv_devinfo"), "ibverbs-utils"),
     (Need::File("/etc/libibverbs.d/rxe.driver"), "ibverbs-providers"),
     (Need::HostProgram("cc"), "gcc"),
     (Need::File("/usr/include/infiniband/verbs.h"), "libibverbs-dev"),

@@ -1,6 +1,7 @@
 //! The rping example as firmware, on the software adapter.
 //!
-//! Its command line is `[--mtu BYTES] server PORT` or `[--mtu BYTES] client ADDRESS:PORT SIZE COUNT`.
+//! Its command line is `[--mtu BYTES]` and then `server PORT`, `client ADDRESS:PORT SIZE COUNT`, or
+//! `events COUNT`, which only logs the port's events.
 
 #![no_std]
 #![no_main]
@@ -9,7 +10,7 @@
 use core::net::{IpAddr, Ipv4Addr};
 use core::str::FromStr;
 
-use bareverbs::{Arena, Device, Error, Instant, Result, StaticBytes, Status};
+use bareverbs::{Arena, Device, Error, Instant, Port, Result, StaticBytes, Status};
 use bareverbs_examples::rping::{self, Client, Event, Server};
 use bareverbs_firmware::{Board, CommandLine, Nic, entry, exit, now, sleep_until};
 use bareverbs_roce::{Adapter, Config};
@@ -21,7 +22,7 @@ static ARENA: StaticBytes<{ CONFIG.arena_bytes() }> = StaticBytes::new();
 
 const USAGE: Error = Error::new(
     Status::InvalidParameter,
-    "expected [--mtu BYTES] and then server PORT, or client ADDRESS:PORT SIZE COUNT",
+    "expected [--mtu BYTES] and then server PORT, client ADDRESS:PORT SIZE COUNT or events COUNT",
 );
 
 type Rdma = Device<Adapter<Nic>>;
@@ -54,6 +55,7 @@ fn run<'a>(args: impl Iterator<Item = &'a str>) -> Result<()> {
             let pings = drive(device, |device| client.step(device))?;
             info!("{} pings of {} bytes came back intact", pings, size);
         }
+        Some("events") => watch(device, parse(args)?)?,
         _ => return Err(USAGE),
     }
     Ok(())
@@ -61,6 +63,23 @@ fn run<'a>(args: impl Iterator<Item = &'a str>) -> Result<()> {
 
 fn parse<'a, T: FromStr>(args: &mut impl Iterator<Item = &'a str>) -> Result<T> {
     args.next().and_then(|arg| arg.parse().ok()).ok_or(USAGE)
+}
+
+/// Logs `count` events, each with the state that the port has then.
+fn watch(device: &mut Rdma, mut count: u32) -> Result<()> {
+    info!("the port is {}", device.query_port(Port::FIRST)?.state());
+    while count > 0 {
+        device.poll(Instant::from_nanos(now()));
+        let Some(event) = device.next_event() else {
+            sleep_until(device.deadline().map(Instant::as_nanos));
+            continue;
+        };
+        info!("event: {}", event.kind());
+        info!("the port is {}", device.query_port(Port::FIRST)?.state());
+        device.ack_event(event);
+        count -= 1;
+    }
+    Ok(())
 }
 
 /// The main loop. It runs until `step` has finished, and gives the number of pings.
