@@ -21,9 +21,14 @@ struct Queue {
     entries: Ring<WorkCompletion>,
     overflowed: bool,
     reported: bool,
-    /// It is armed for a solicited completion or a failure.
-    is_armed: bool,
-    /// It is armed for this many more completions of any kind too, unless that is 0.
+    /// A failure ends any kind of arming.
+    armed: Option<Armed>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Armed {
+    for_solicited: bool,
+    /// How many more completions of any kind it waits for, unless that is 0.
     countdown: u32,
 }
 
@@ -48,14 +53,7 @@ impl Cqs {
         let slot =
             self.queues.get_mut(handle.index()).filter(|slot| slot.is_none()).ok_or(STALE)?;
         let entries = Ring::new(arena, depth, WorkCompletion::ZERO)?;
-        *slot = Some(Queue {
-            handle,
-            entries,
-            overflowed: false,
-            reported: false,
-            is_armed: false,
-            countdown: 0,
-        });
+        *slot = Some(Queue { handle, entries, overflowed: false, reported: false, armed: None });
         Ok(())
     }
 
@@ -74,24 +72,25 @@ impl Cqs {
         let Some(Some(queue)) = self.queues.get_mut(cq.index()) else { return };
         if queue.overflowed || queue.entries.push(completion).is_none() {
             (queue.overflowed, self.refused) = (true, true);
-        } else if queue.is_armed {
-            if solicited || queue.countdown == 1 || completion.status() != Status::Success {
-                (queue.is_armed, queue.countdown) = (false, 0);
+        } else if let Some(armed) = &mut queue.armed {
+            let is_awaited = solicited && armed.for_solicited || armed.countdown == 1;
+            armed.countdown = armed.countdown.saturating_sub(1);
+            if is_awaited || completion.status() != Status::Success {
+                queue.armed = None;
                 self.notified.push(cq.index());
             }
-            queue.countdown = queue.countdown.saturating_sub(1);
         }
     }
 
     pub(crate) fn arm(&mut self, cq: Cq, arm: Arm) -> Result<()> {
         let queue = self.queues.get_mut(cq.index()).and_then(Option::as_mut).ok_or(STALE)?;
-        let count = match arm {
-            Arm::Solicited => 0,
-            Arm::After(count) => count,
-            _ => 1,
-        };
-        let sooner = [queue.countdown, count].into_iter().filter(|&count| count > 0).min();
-        (queue.is_armed, queue.countdown) = (true, sooner.unwrap_or(0));
+        let armed = queue.armed.get_or_insert_default();
+        match arm {
+            Arm::Solicited => armed.for_solicited = true,
+            Arm::After(count) if armed.countdown == 0 => armed.countdown = count,
+            Arm::After(count) => armed.countdown = count.min(armed.countdown),
+            _ => armed.countdown = 1,
+        }
         Ok(())
     }
 

@@ -1,0 +1,6 @@
+//! Several clients of one device, the registry, and how programs hear of events and completions.
+
+mod clients;
+mod handlers;
+mod registry;
+mod rig;
