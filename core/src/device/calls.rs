@@ -77,6 +77,9 @@ impl<P: Provider + ?Sized> Device<P> {
             while let Some(call) = self.next_call() {
                 call.make();
             }
+        } else if core::mem::take(&mut self.queues.has_flushed) {
+            // Or the deadline would stay in the past for as long as the lock is held.
+            self.mark_flushed_cqs();
         }
     }
 
