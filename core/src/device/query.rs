@@ -9,7 +9,8 @@ use crate::{
 };
 
 impl<P: Provider + ?Sized> Device<P> {
-    /// The device's identity, and its limits as lowered by the [`Capacity`] that it was opened with.
+    /// The device's identity, and its limits as lowered by the [`Capacity`](crate::Capacity) that
+    /// it was opened with.
     pub fn query_device(&self) -> Result<DeviceAttr> {
         let limits = &self.limits;
         Ok(self
