@@ -4,8 +4,10 @@
 
 use core::cell::UnsafeCell;
 use core::fmt;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 use crate::device::Ticket;
+use crate::event::Call;
 use crate::{Device, Provider};
 
 /// A lock for [`Shared`].
@@ -44,6 +46,8 @@ unsafe impl Lock for std::sync::Mutex<()> {
 /// A [`Device`] behind a lock.
 pub struct Shared<P: Provider + ?Sized, L = SpinLock> {
     lock: L,
+    /// Someone is making the calls that are due, and will look for more. Used only under the lock.
+    has_caller: AtomicBool,
     device: UnsafeCell<Device<P>>,
 }
 
@@ -60,7 +64,7 @@ impl<P: Provider> Shared<P> {
 impl<P: Provider, L: Lock> Shared<P, L> {
     /// Puts `device` behind `lock`.
     pub const fn with_lock(device: Device<P>, lock: L) -> Self {
-        Self { lock, device: UnsafeCell::new(device) }
+        Self { lock, has_caller: AtomicBool::new(false), device: UnsafeCell::new(device) }
     }
 
     /// The device again.
@@ -72,6 +76,10 @@ impl<P: Provider, L: Lock> Shared<P, L> {
 impl<P: Provider + ?Sized, L: Lock> Shared<P, L> {
     /// Lends the device to `verbs` under the lock. Handlers are called and tasks are woken after it
     /// has been released.
+    ///
+    /// One caller at a time does that, so handlers never nest or overlap: while one runs, `with`
+    /// leaves its own calls to that handler's caller. If a handler panics, the rest are called as
+    /// the panic unwinds, and so a second panic aborts.
     pub fn with<R>(&self, verbs: impl FnOnce(&mut Device<P>) -> R) -> R {
         self.with_client(None, verbs)
     }
@@ -81,24 +89,47 @@ impl<P: Provider + ?Sized, L: Lock> Shared<P, L> {
         client: Option<Ticket>,
         verbs: impl FnOnce(&mut Device<P>) -> R,
     ) -> R {
-        let (result, mut call) = self.locked(|device| {
+        let (result, call) = self.locked(|device| {
             device.enter(client);
             device.defer_calls(true);
             let result = verbs(device);
             device.defer_calls(false);
             device.enter(None);
-            (result, device.next_call())
+            let has_caller = self.has_caller.load(Ordering::Relaxed);
+            (result, if has_caller { None } else { self.claim_call(device) })
         });
-        while let Some(due) = call {
-            due.make();
-            call = self.locked(Device::next_call);
+        if let Some(first) = call {
+            let _rest = RemainingCalls(self);
+            first.make();
         }
         result
+    }
+
+    /// Takes the next call. Whoever gets one is the caller until it asks again and gets none.
+    fn claim_call(&self, device: &mut Device<P>) -> Option<Call> {
+        let call = device.next_call();
+        self.has_caller.store(call.is_some(), Ordering::Relaxed);
+        call
     }
 
     fn locked<R>(&self, work: impl FnOnce(&mut Device<P>) -> R) -> R {
         // SAFETY: the lock makes this the only reference.
         self.lock.with(|| work(unsafe { &mut *self.device.get() }))
+    }
+}
+
+/// Makes calls until none is due when it is dropped. Others have left theirs to it, and may be
+/// asleep, so a handler's panic must not end that.
+struct RemainingCalls<'a, P: Provider + ?Sized, L: Lock>(&'a Shared<P, L>);
+
+impl<P: Provider + ?Sized, L: Lock> Drop for RemainingCalls<'_, P, L> {
+    fn drop(&mut self) {
+        let shared = self.0;
+        while let Some(call) = shared.locked(|device| shared.claim_call(device)) {
+            let on_panic = Self(shared);
+            call.make();
+            core::mem::forget(on_panic);
+        }
     }
 }
 

@@ -1,9 +1,12 @@
 //! Handlers and wakers.
 
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::{Context, Poll, Waker};
+use std::thread;
 
 use bareverbs::{Arm, CompletionHandler, Cq, EventHandler, Port, QpAttr, QpState, Request, Status};
+use bareverbs_shim::sim::Node;
 
 use crate::rig::{Connection, Queues, Rig, SharedNode, Task, User, status};
 
@@ -44,6 +47,17 @@ fn deliver(rig: &mut Rig, from: Queues, request: Request<()>) -> Vec<(u64, Optio
 fn poll(user: &User, cq: Cq, waker: &Waker) -> Poll<Status> {
     let polled = user.with(|node| node.poll_completion(cq, &mut Context::from_waker(waker)));
     polled.map(|outcome| outcome.map_or_else(|error| error.status(), |done| done.status()))
+}
+
+/// Makes a CQ whose notification is due.
+fn notifying_cq(node: &mut Node, handler: Option<CompletionHandler>) -> Cq {
+    let Queues { cq, qp, .. } = Queues::new(node);
+    node.set_cq_handler(cq, handler).unwrap();
+    node.modify_qp(qp, &QpAttr::init(Port::FIRST)).unwrap();
+    node.post_recv(qp, (), 0).unwrap();
+    node.arm_cq(cq, Arm::Next).unwrap();
+    node.destroy_qp(qp).unwrap();
+    cq
 }
 
 #[test]
@@ -101,18 +115,47 @@ fn completions_that_core_flushes_notify_too() {
 #[test]
 fn no_notification_is_lost_when_many_are_due_at_once() {
     let (_rig, user, _) = connected();
-    let cqs = user.with(|node| {
-        let fail = |_| {
-            let Queues { cq, qp, .. } = Queues::new(node);
-            node.modify_qp(qp, &QpAttr::init(Port::FIRST)).unwrap();
-            node.post_recv(qp, (), 0).unwrap();
-            node.arm_cq(cq, Arm::Next).unwrap();
-            node.destroy_qp(qp).unwrap();
-            (1, Some(cq))
-        };
-        (0..50).map(fail).collect::<Vec<_>>()
-    });
+    let cqs = user.with(|node| [(); 50].map(|()| (1, Some(notifying_cq(node, None)))));
     assert_eq!(HEARD.take(), cqs);
+}
+
+#[test]
+fn a_call_that_another_thread_makes_due_follows_the_running_handler() {
+    fn meanwhile(context: u64, cq: Cq) {
+        let device = DEVICE.with_borrow(|device| device.clone().unwrap());
+        let other = move || device.with(|node| notifying_cq(node, on_completion(3)));
+        thread::spawn(other).join().unwrap();
+        hear(context, Some(cq));
+    }
+    let (_rig, user, _) = connected();
+    user.with(|node| notifying_cq(node, Some(CompletionHandler::new(meanwhile, 2))));
+    assert!(matches!(HEARD.take()[..], [(2, _), (3, _)]));
+}
+
+#[test]
+fn a_handler_that_panics_loses_no_other_call() {
+    let (_rig, user, _) = connected();
+    for place in 0..3 {
+        let mut handlers = [None; 3];
+        handlers[place] = Some(CompletionHandler::new(|_, _| panic!("in a handler"), 0));
+        let notify = || user.with(|node| handlers.map(|handler| notifying_cq(node, handler)));
+        assert!(catch_unwind(AssertUnwindSafe(notify)).is_err());
+        assert_eq!(HEARD.take().len(), 2);
+    }
+    let cq = user.with(|node| notifying_cq(node, None));
+    assert_eq!(HEARD.take(), [(1, Some(cq))]);
+}
+
+#[test]
+fn a_poll_under_the_lock_settles_the_deadline_of_a_flush() {
+    let (rig, user, _) = connected();
+    let (cq, deadline) = user.with(|node| {
+        let cq = notifying_cq(node, None);
+        node.poll(rig.fabric.now());
+        (cq, node.deadline())
+    });
+    assert!(deadline.is_none_or(|deadline| deadline > rig.fabric.now()), "{deadline:?}");
+    assert_eq!(HEARD.take(), [(1, Some(cq))]);
 }
 
 #[test]
