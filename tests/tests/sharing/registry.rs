@@ -52,7 +52,7 @@ fn devices_are_listed_queried_and_opened_by_name_or_guid() {
     let addresses = registry.addresses().filter(|address| address.gid().ip().is_ipv4());
     let listed: Vec<_> =
         addresses.map(|a| (a.gid().ip(), a.device(), a.port(), a.pkey())).collect();
-    let on = |host: u8, guid| ([192, 0, 2, host].into(), guid, Port::FIRST, Pkey::DEFAULT);
+    let on = |host: u8, guid| ([198, 18, 0, host].into(), guid, Port::FIRST, Pkey::DEFAULT);
     assert_eq!(listed, [on(1, left), on(2, right)]);
 }
 

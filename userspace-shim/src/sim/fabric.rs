@@ -127,7 +127,10 @@ impl Fabric {
         switch.advance(next);
         let now = switch.now;
         drop(switch);
-        nodes.iter_mut().for_each(|node| _ = node.poll(now));
+        for node in nodes {
+            node.view().link().is_neglected = true;
+            node.poll(now);
+        }
         true
     }
 

@@ -20,6 +20,8 @@ pub struct SimLink {
     frame: Vec<u8>,
     /// The carrier as it was last read.
     seen_carrier: bool,
+    /// Its node's last poll did not look at it, as that of a stopped or removed device does not.
+    pub(super) is_neglected: bool,
 }
 
 impl SimLink {
@@ -34,6 +36,7 @@ impl SimLink {
             mtu,
             frame: Vec::new(),
             seen_carrier: true,
+            is_neglected: false,
         };
         locked.attach(link.mac(), mtu.saturating_add(size_of::<Ethernet>()));
         link
@@ -49,10 +52,10 @@ impl SimLink {
         self.switch.lock().stations[self.station].plugged = up;
     }
 
-    /// Whether a frame or a change of carrier waits to be read.
+    /// Whether a frame or a change of carrier waits for a node that will read it.
     pub(super) fn has_news(&self) -> bool {
         let station = &self.switch.lock().stations[self.station];
-        !station.inbox.is_empty() || station.carrier() != self.seen_carrier
+        !self.is_neglected && (!station.inbox.is_empty() || station.carrier() != self.seen_carrier)
     }
 }
 
@@ -72,6 +75,7 @@ impl Link for SimLink {
     }
 
     fn receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
+        self.is_neglected = false;
         let frame = self.switch.lock().stations[self.station].inbox.pop_front()?;
         Some(read(&frame))
     }
