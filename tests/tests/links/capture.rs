@@ -1,7 +1,7 @@
 //! Captures, and the UDP link between two processes.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
@@ -61,12 +61,12 @@ fn echo(path: &Path) {
     let link = HostLink::from(link).with_capture(path).unwrap();
     let mut node = Node::new(link, "127.0.0.3");
     let listener = node.listen();
-    writeln!(io::stderr(), "{port}").unwrap();
+    eprintln!("{port}");
     run_until([&mut node], |[node]| node.accept(listener).map(|_| node.post_recv(LEN)));
     let message = run_until([&mut node], |[node]| node.completion()).buffer().unwrap();
     node.post_send(&message);
     _ = run_until([&mut node], |[node]| node.completion());
-    writeln!(io::stderr(), "idle").unwrap();
+    eprintln!("idle");
     run_until([&mut node], |_| None)
 }
 

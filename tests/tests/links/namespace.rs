@@ -56,8 +56,8 @@ pub(crate) fn in_namespace(needs: &str, test: impl FnOnce()) {
     };
     if let Err(why) = attempt(unshare().args(needs.split(' '))) {
         assert!(env::var_os("CI").is_none(), "CI must be able to run {why}");
-        // Not `eprintln`, which the harness would hide.
         let [name, ..] = only_this_test();
+        #[expect(clippy::explicit_write, reason = "the harness would hide an `eprintln`")]
         return writeln!(io::stderr(), "skipped {name}: {}", why.trim_end()).unwrap();
     }
     run_again(unshare().arg(env::current_exe().unwrap()).env(INSIDE, "1"));

@@ -34,7 +34,8 @@ fn assert_six_flushed(mut completions: Vec<Completion>) {
 
 #[test]
 fn however_a_qp_ends_every_buffer_comes_back_once() {
-    let endings: [fn(&mut Pair, (Endpoint, Endpoint)); 6] = [
+    type Ending = fn(&mut Pair, (Endpoint, Endpoint));
+    let endings: [Ending; 6] = [
         |pair, _| pair.a.modify(&QpAttr::to(QpState::Error)),
         |pair, _| pair.a.modify(&QpAttr::to(QpState::Reset)),
         |pair, (ours, _)| pair.a.disconnect(ours).unwrap(),

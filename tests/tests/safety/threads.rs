@@ -8,7 +8,7 @@ use bareverbs::{Access, ConnectParams, Lock, QpConfig, Request, Shared, SpinLock
 
 use crate::support::{Pair, SIZES, contents, ms};
 
-const THREADS: u64 = 4;
+const THREADS: u8 = 4;
 const ADDS: u64 = 200;
 
 /// Each thread adds to one word of B's through a QP of its own, and to the word itself.
@@ -44,7 +44,10 @@ fn add_from_threads(lock: impl Lock + Sync) {
             .concat()
     });
     seen.sort_unstable();
-    assert!(seen.into_iter().eq(0..2 * THREADS * ADDS), "an addition was lost or repeated");
+    assert!(
+        seen.into_iter().eq(0..2 * u64::from(THREADS) * ADDS),
+        "an addition was lost or repeated"
+    );
 }
 
 #[test]

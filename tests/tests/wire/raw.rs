@@ -87,7 +87,8 @@ fn a_caller_that_stops_within_a_batch_of_completions_loses_none() {
 
 #[test]
 fn a_bad_local_segment_fails_in_its_turn_and_sends_nothing() {
-    let cases: [(Operation, fn(Sge) -> Sge); 3] = [
+    type Spoil = fn(Sge) -> Sge;
+    let cases: [(Operation, Spoil); 3] = [
         (Operation::Send, |sge| Sge::new(sge.address(), 8, Lkey::new(!sge.lkey().get()))),
         (Operation::Write(THERE), |sge| Sge::new(sge.address() + 1, 8, sge.lkey())),
         // The region is not writable.
