@@ -4,3 +4,25 @@
 #![allow(unexpected_cfgs)]
 
 pub mod conformance;
+
+/// The pages that have Rust blocks, which are tested like any other example.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../../docs/buffers.md")]
+    struct Buffers;
+
+    #[doc = include_str!("../../docs/firmware.md")]
+    struct Firmware;
+
+    #[doc = include_str!("../../docs/hosts.md")]
+    struct Hosts;
+
+    #[doc = include_str!("../../docs/links.md")]
+    struct Links;
+
+    #[doc = include_str!("../../docs/rdma-core.md")]
+    struct RdmaCore;
+}
