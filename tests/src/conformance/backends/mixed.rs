@@ -1,8 +1,9 @@
 //! The software adapter against one of Linux's devices.
 
 use std::cell::RefCell;
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -15,6 +16,7 @@ use super::RdmaCore;
 use crate::conformance::{Backend, End, until};
 
 const MAC: MacAddr = MacAddr::new([2, 0, 0, 0, 1, 2]);
+const DISCARD_PORT: u16 = 9;
 
 /// A software adapter at one end of a TAP, and Linux's device on the TAP's interface.
 #[derive(Debug)]
@@ -44,6 +46,22 @@ impl Mixed {
         let device = bareverbs_roce::open(link, self.address.into(), seed, &config, Arena::heap())?;
         Ok(End::new(Box::new(device), self.address.into(), self.linux.clock.clone())?)
     }
+
+    /// Has Linux learn the adapter's MAC now. It would otherwise ask during `modify_qp`, which
+    /// blocks the one thread that could answer.
+    fn introduce(&self, software: &mut End, linux: &mut End) -> Result<()> {
+        let address = self.address.to_string();
+        let is_known = || {
+            let table = fs::read_to_string("/proc/net/arp").unwrap_or_default();
+            // The columns are the address, the hardware type, and flags in which 2 is "complete".
+            table.lines().any(|row| row.split_whitespace().take(3).eq([&*address, "0x1", "0x2"]))
+        };
+        if !is_known() {
+            UdpSocket::bind((linux.ip, 0))?.send_to(&[], (self.address, DISCARD_PORT))?;
+            until(software, linux, "Linux's ARP", |_, _| is_known().then_some(()));
+        }
+        Ok(())
+    }
 }
 
 impl Backend for Mixed {
@@ -54,6 +72,7 @@ impl Backend for Mixed {
             end.device.query_port(end.port).is_ok_and(|port| port.state() == PortState::Active)
         };
         until(&mut software, &mut linux, "the ports", |a, b| (is_up(a) && is_up(b)).then_some(()));
+        self.introduce(&mut software, &mut linux)?;
         Ok(if self.linux_asks { [linux, software] } else { [software, linux] })
     }
 }
