@@ -104,3 +104,11 @@ fn filters_pick_cases_by_any_part_of_their_names() {
     let picked = cases(&["rping::".into(), "no such case".into()]);
     assert!(!picked.is_empty() && picked.iter().all(|case| case.module.ends_with("::rping")));
 }
+
+#[test]
+fn the_manual_lists_every_linux_bug() {
+    let manual = include_str!("../../docs/conformance.md");
+    for (bug, reason) in LinuxBug::ALL {
+        assert!(manual.contains(&format!("| `{bug:?}` | {reason} |")), "{bug:?}");
+    }
+}

@@ -16,5 +16,25 @@ macro_rules! linux_bugs {
 }
 
 linux_bugs! {
-    SilentResponder: "A responder that refuses a request fails its QP with no event.",
+    EarlyAlignmentCheck: "An atomic at a misaligned address is refused when it is posted, \
+        though that is for the responder to judge. The user-space driver's \
+        `validate_send_wr` checks it.",
+    HeldSends: "Sends that were posted in `Sqd` wait for the next post after the return to \
+        `Rts`. `rxe_qp_from_attr` does not start the send task.",
+    LostLocalError: "A send with a bad local key or range completes as `Flushed`. \
+        `rxe_requester` fails the QP, and `flush_send_wqe` then ignores the \
+        request's own status.",
+    NakAfterRnr: "The packets behind one that got an RNR NAK draw a sequence NAK, which uses up \
+        a retry. The RNR NAK does not set `sent_psn_nak`.",
+    NoCommEstablished: "The first packet for a QP in `Rtr` raises no event. The driver never \
+        raises `IB_EVENT_COMM_EST`.",
+    QpOutlivesCq: "A QP whose send CQ overflows gets no `QpFatal`. `do_complete` ignores the \
+        failure of `rxe_cq_post`.",
+    SilentResponder: "A responder that refuses a request fails its QP with no event. The driver \
+        never raises `IB_EVENT_QP_ACCESS_ERR` or `IB_EVENT_QP_REQ_ERR`.",
+    UnsolicitedFailure: "A failed send does not notify a CQ that is armed for solicited \
+        completions. `do_complete` posts every completion as unsolicited.",
+    VagueReceiveError: "A receive that is too short or not writable completes as \
+        `LocalOperationError`, and its sender gets `RemoteOperationError`. \
+        `send_data_in` takes both for a malformed request.",
 }

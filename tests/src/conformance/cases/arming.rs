@@ -80,7 +80,11 @@ define_cases!(
     fn a_failure_counts_as_solicited(a: &mut End, b: &mut End) {
         prepare(a, b, Arm::Solicited)?;
         b.post(Request::write(Inline(b"oops"), RemoteAddr::new(8, Rkey::new(0xbad))));
-        assert_called(a, b, CONTEXT);
+        b.breaks(a);
+        linger(a, b);
+        if !b.shows(LinuxBug::UnsolicitedFailure, CALLS.with_borrow(Vec::is_empty)) {
+            assert_called(a, b, CONTEXT);
+        }
         for status in [RemoteAccessError, Flushed, Flushed, Flushed] {
             b.ends_with(a, status);
         }

@@ -78,7 +78,12 @@ define_cases!(
 
     fn a_misaligned_word_is_an_invalid_request(a: &mut End, b: &mut End) {
         let ((word, at), old) = (word_of(a, b, VALUE)?, a.buffer(&blank(8)));
-        a.post(Request::fetch_add(old, at.offset(4), 1));
+        let posted = a.device.post_send(a.qp, Request::fetch_add(old, at.offset(4), 1));
+        if a.shows(LinuxBug::EarlyAlignmentCheck, posted.is_err()) {
+            refused(posted, InvalidParameter);
+            return Ok(());
+        }
+        posted?;
         assert_bytes(&a.ends_with(b, RemoteInvalidRequest).bytes(), &blank(8));
         b.breaks_with(a, EventKind::QpRequestError);
         assert_word(&word, VALUE);

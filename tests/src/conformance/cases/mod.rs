@@ -27,6 +27,7 @@ mod prelude {
     pub(super) use bareverbs::Status::*;
     pub(super) use bareverbs::*;
 
+    pub(super) use crate::conformance::LinuxBug;
     pub(super) use crate::conformance::harness::*;
 
     /// Empty, every length mod 4, both sides of one and of two full packets, and many packets.

@@ -74,9 +74,16 @@ fn take(end: &mut End) -> Option<WorkCompletion> {
 /// Waits for the next completion, which must be of `wr_id` and have `status`.
 #[track_caller]
 fn expect(end: &mut End, peer: &mut End, wr_id: u64, status: Status) -> WorkCompletion {
+    let done = next(end, peer, wr_id);
+    assert_eq!(done.status(), status);
+    done
+}
+
+/// Waits for the next completion, which must be of `wr_id`.
+#[track_caller]
+fn next(end: &mut End, peer: &mut End, wr_id: u64) -> WorkCompletion {
     let done = until(end, peer, "a raw completion", |end, _| take(end));
-    assert_eq!((done.wr_id(), done.status()), (wr_id, status));
-    assert_eq!(Ok(done.qpn()), end.device.qpn(end.qp));
+    assert_eq!((done.wr_id(), Ok(done.qpn())), (wr_id, end.device.qpn(end.qp)));
     done
 }
 
@@ -85,7 +92,8 @@ fn expect(end: &mut End, peer: &mut End, wr_id: u64, status: Status) -> WorkComp
 fn assert_unsendable(a: &mut End, b: &mut End, list: &[Sge]) {
     b.await_message(64);
     post(a, &[unsignalled(send(1, list)), send(2, &[])]).unwrap();
-    expect(a, b, 1, LocalProtectionError);
+    let status = next(a, b, 1).status();
+    a.assert_status(status, LocalProtectionError, (LinuxBug::LostLocalError, Flushed));
     expect(a, b, 2, Flushed);
     assert_eq!(a.state(), QpState::Error);
     b.stays_quiet(a);
@@ -224,7 +232,8 @@ define_cases!(
         post_recv(b, &[RecvRequest::new(1, &room.part(0, 4))])?;
         a.post(Request::send(Inline(b"data")));
         a.ends_with(b, RemoteOperationError);
-        expect(b, a, 1, LocalProtectionError);
+        let (status, vague) = (next(b, a, 1).status(), LinuxBug::VagueReceiveError);
+        b.assert_status(status, LocalProtectionError, (vague, LocalOperationError));
         b.breaks(a);
         assert_eq!(room.contents(), b"ours");
     }
@@ -260,7 +269,7 @@ define_cases!(
         let nothing = Operation::Write(RemoteAddr::new(0, Rkey::new(0)));
         post(a, &[SendRequest::new(0, nothing, Payload::Segments(&[])); 64])?;
         assert_eq!(a.event(b), EventKind::CqError(a.cq));
-        assert_eq!(a.event(b), EventKind::QpFatal(a.qp));
+        a.raises(b, EventKind::QpFatal, LinuxBug::QpOutlivesCq);
     }
 
     fn raw_and_safe_objects_do_not_mix(a: &mut End, b: &mut End) {

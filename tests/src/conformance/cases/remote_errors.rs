@@ -137,8 +137,11 @@ define_cases!(
             b.await_message(len + 1);
             a.post(Request::send(message));
 
-            a.ends_with(b, RemoteInvalidRequest);
-            let mut room = b.ends_with(a, LocalLengthError).buffer().unwrap();
+            let (sent, mut received, vague) = (a.next(b), b.next(a), LinuxBug::VagueReceiveError);
+            b.assert_status(sent.status(), RemoteInvalidRequest, (vague, RemoteOperationError));
+            b.assert_status(received.status(), LocalLengthError, (vague, LocalOperationError));
+            assert!(!sent.is_withheld());
+            let mut room = received.buffer().unwrap();
             room.set_range(len..)?;
             assert_bytes(&room, &blank(8));
             assert_bytes(&b.ends_with(a, Flushed).bytes(), &blank(len + 1));

@@ -6,20 +6,37 @@ use super::prelude::*;
 const IMPATIENT: Terms =
     Terms { ack_timeout: AckTimeout::new(12), retry_count: 2, ..Terms::DEFAULT };
 
+/// Checks that a send of some full packets waits for a receive, and uses no timeout's retries.
+fn wait_for_a_receive(a: &mut End, b: &mut End, packets: usize) -> Outcome {
+    needs(b, Capabilities::RNR_NAK)?;
+    // Far more than seven retries fit in the wait.
+    let terms = Terms { rnr_delay: RnrDelay::DEFAULT, retry_count: 0, ..Terms::DEFAULT };
+    let bytes = pattern(packets * connect_with(a, b, terms));
+    let message = a.buffer(&bytes);
+    a.post(Request::send(message));
+    linger(a, b);
+    let early = a.device.poll_cq(a.cq)?.map(|done| done.status());
+    b.await_message(bytes.len());
+    b.await_message(bytes.len());
+    let status = early.unwrap_or_else(|| a.next(b).status());
+    if b.shows(LinuxBug::NakAfterRnr, packets > 1 && status == RetryExceeded) {
+        b.modify(QpAttr::to(QpState::Error));
+        (0..2).for_each(|_| _ = b.next(a));
+        return Ok(());
+    }
+    assert_eq!((early, status), (None, Success));
+    assert_bytes(&b.message(a), &bytes);
+    b.stays_quiet(a);
+    Ok(())
+}
+
 define_cases!(
     fn a_send_waits_for_a_receive(a: &mut End, b: &mut End) {
-        needs(b, Capabilities::RNR_NAK)?;
-        // Far more than seven retries fit in the wait.
-        let terms = Terms { rnr_delay: RnrDelay::DEFAULT, retry_count: 0, ..Terms::DEFAULT };
-        let bytes = pattern(3 * connect_with(a, b, terms));
-        let message = a.buffer(&bytes);
-        a.post(Request::send(message));
-        a.stays_quiet(b);
-        b.await_message(bytes.len());
-        b.await_message(bytes.len());
-        a.done(b);
-        assert_bytes(&b.message(a), &bytes);
-        b.stays_quiet(a);
+        wait_for_a_receive(a, b, 1)?;
+    }
+
+    fn a_long_send_waits_for_a_receive(a: &mut End, b: &mut End) {
+        wait_for_a_receive(a, b, 3)?;
     }
 
     fn a_write_with_immediate_data_waits_for_a_receive(a: &mut End, b: &mut End) {

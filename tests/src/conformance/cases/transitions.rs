@@ -149,7 +149,7 @@ define_cases!(
         b.modify(step(b, a, Rtr).with_recv_psn(step(a, b, Rts).send_psn()));
         a.reaches(b);
         assert_eq!(b.state(), Rtr);
-        assert_eq!(b.event(a), EventKind::CommEstablished(b.qp));
+        b.raises(a, EventKind::CommEstablished, LinuxBug::NoCommEstablished);
     }
 
     fn a_drained_qp_holds_its_sends_and_still_receives(a: &mut End, b: &mut End) {
@@ -162,7 +162,12 @@ define_cases!(
         b.perform(a, Request::send(Inline(b"free")));
         assert_eq!(a.message(b), b"free");
         a.modify(QpAttr::to(Rts));
-        a.done(b);
+        linger(a, b);
+        let early = a.device.poll_cq(a.cq)?;
+        if a.shows(LinuxBug::HeldSends, early.is_none()) {
+            a.perform(b, Request::write((), RemoteAddr::new(0, Rkey::new(0))));
+        }
+        assert_eq!(early.map_or_else(|| a.next(b).status(), |done| done.status()), Success);
         assert_eq!(b.message(a), b"held");
     }
 );

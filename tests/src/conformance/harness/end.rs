@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use bareverbs::{
     Access, AddressVector, Buffer, Cq, Device, DeviceAttr, Exposed, Mtu, Pd, Port, Qp, QpAttr,
-    QpConfig, QpSizes, QpState, Request, Result, Sink, Source,
+    QpConfig, QpSizes, QpState, Request, Result, Sink, Source, Status,
 };
 
 use super::Clock;
@@ -76,6 +76,19 @@ impl End {
         let is_shown = self.is_soft_roce && symptom;
         self.bugs_seen.borrow_mut().extend(is_shown.then_some(bug));
         is_shown
+    }
+
+    /// Asserts that `status` is `right`, or is the `wrong` one that this end gives with `bug`.
+    #[track_caller]
+    pub(crate) fn assert_status(
+        &self,
+        status: Status,
+        right: Status,
+        (bug, wrong): (LinuxBug, Status),
+    ) {
+        if !self.shows(bug, status == wrong) {
+            assert_eq!(status, right);
+        }
     }
 
     pub(crate) fn path_to(&self, peer: &Self) -> AddressVector {

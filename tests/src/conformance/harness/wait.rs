@@ -157,8 +157,14 @@ impl End {
     #[track_caller]
     pub(crate) fn breaks_with(&mut self, peer: &mut Self, kind: fn(Qp) -> EventKind) {
         self.breaks(peer);
+        self.raises(peer, kind, LinuxBug::SilentResponder);
+    }
+
+    /// Waits for the event that `kind` makes of the end's own QP. With `bug`, none comes.
+    #[track_caller]
+    pub(crate) fn raises(&mut self, peer: &mut Self, kind: fn(Qp) -> EventKind, bug: LinuxBug) {
         let mut event = within(LINGER, self, peer, |end, _| end.take_event());
-        if !self.shows(LinuxBug::SilentResponder, event.is_none()) {
+        if !self.shows(bug, event.is_none()) {
             event = event.or_else(|| within(PATIENCE, self, peer, |end, _| end.take_event()));
             assert_eq!(event, Some(kind(self.qp)));
         }
