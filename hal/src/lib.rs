@@ -1,8 +1,8 @@
 //! What a board supplies to bareverbs, and what every Ethernet driver needs on top of it.
 //!
 //! To run the software RoCEv2 adapter on a board, implement [`Link`] for its MAC. The rest is for
-//! drivers: an [`Interface`] finds neighbours with ARP and answers pings, and [`wire`] has the
-//! headers below the RDMA transport.
+//! drivers: an [`Interface`] holds addresses, finds neighbours, joins groups and answers pings, and
+//! [`wire`] has the headers below the RDMA transport.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -20,15 +20,20 @@
 #[cfg(test)]
 extern crate std;
 
-mod arp;
-mod echo;
+mod address;
+mod ignored;
 mod interface;
+mod ip;
 mod link;
 mod mac;
-mod neighbours;
+mod multicast;
+mod protocols;
+mod vlan;
 pub mod wire;
 
-pub use interface::{Ignored, Interface};
+pub use address::HostAddress;
+pub use ignored::Ignored;
+pub use interface::{Hop, Interface, InterfaceConfig, Resolution};
 pub use link::{Link, LinkBusy};
 pub use mac::MacAddr;
-pub use neighbours::Resolution;
+pub use vlan::VlanId;

@@ -1,6 +1,7 @@
 //! Ethernet addresses.
 
 use core::fmt;
+use core::net::IpAddr;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -17,6 +18,22 @@ impl MacAddr {
     /// The address with these bytes, in wire order.
     pub const fn new(octets: [u8; 6]) -> Self {
         Self(octets)
+    }
+
+    /// The address that carries an IP multicast group. Groups that end in the same 23 bits, or 32
+    /// for IPv6, share one.
+    #[inline]
+    pub const fn of_group(group: IpAddr) -> Self {
+        match group {
+            IpAddr::V4(group) => {
+                let [_, a, b, c] = group.octets();
+                Self([1, 0, 0x5e, a & 0x7f, b, c])
+            }
+            IpAddr::V6(group) => {
+                let [.., a, b, c, d] = group.octets();
+                Self([0x33, 0x33, a, b, c, d])
+            }
+        }
     }
 
     /// The bytes, in wire order.

@@ -1,11 +1,11 @@
-//! The Ethernet, IP and UDP headers, as they lie in a frame.
+//! The Ethernet, VLAN, IP and UDP headers, as they lie in a frame.
 
-use core::net::Ipv4Addr;
+use core::net::{Ipv4Addr, Ipv6Addr};
 
 use zerocopy::network_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::MacAddr;
+use crate::{MacAddr, VlanId};
 
 /// An Ethernet II header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,55 @@ impl Ethernet {
     pub const ARP: U16 = U16::new(0x0806);
     /// The EtherType of IPv6.
     pub const IPV6: U16 = U16::new(0x86dd);
+    /// The EtherType that announces a [`VlanTag`].
+    pub const VLAN: U16 = U16::new(0x8100);
+
+    /// The header of a frame, its tag if it has one, and what follows them. A tagged frame has the
+    /// payload's EtherType in the tag. Gives `None` if it is cut short or on the reserved VLAN 4095.
+    #[inline]
+    pub fn parse(frame: &[u8]) -> Option<(&Self, Option<&VlanTag>, &[u8])> {
+        let (header, rest) = Self::ref_from_prefix(frame).ok()?;
+        if header.ether_type != Self::VLAN {
+            return Some((header, None, rest));
+        }
+        let (tag, rest) = VlanTag::ref_from_prefix(rest).ok()?;
+        // With no `VlanId`, it would otherwise pass for untagged.
+        (tag.control.get() & VlanTag::ID != VlanTag::ID).then_some((header, Some(tag), rest))
+    }
+}
+
+/// An IEEE 802.1Q tag, which follows an [`Ethernet`] header of type [`VLAN`](Ethernet::VLAN).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct VlanTag {
+    /// The priority (3 bits), the drop-eligible bit and the VLAN (12).
+    pub control: U16,
+    /// What follows.
+    pub ether_type: U16,
+}
+
+impl VlanTag {
+    const ID: u16 = 0xfff;
+
+    /// A tag with the low three bits of `priority`. With no `id`, it gives only a priority.
+    #[inline]
+    pub const fn new(id: Option<VlanId>, priority: u8, ether_type: U16) -> Self {
+        let id = if let Some(id) = id { id.get() } else { 0 };
+        Self { control: U16::new((priority as u16) << 13 | id), ether_type }
+    }
+
+    /// The VLAN, unless the tag gives only a priority.
+    #[inline]
+    pub const fn id(&self) -> Option<VlanId> {
+        VlanId::new(self.control.get() & Self::ID)
+    }
+
+    /// The priority, from 0 to 7.
+    #[inline]
+    pub const fn priority(&self) -> u8 {
+        (self.control.get() >> 13) as u8
+    }
 }
 
 /// An IPv4 header with no options.
@@ -88,10 +137,16 @@ impl Ipv4 {
     #[inline]
     pub fn parse(packet: &[u8]) -> Option<(&Self, &[u8])> {
         let (header, _) = Self::ref_from_prefix(packet).ok()?;
-        let is_whole = header.fragment.get() & !Self::DONT_FRAGMENT == 0;
-        let is_sound =
-            header.version_len == 0x45 && is_whole && checksum(header.as_bytes()) == [0; 2];
+        let is_sound = header.version_len == 0x45
+            && header.is_whole()
+            && checksum(header.as_bytes()) == [0; 2];
         Some((header, packet.get(size_of::<Self>()..header.total_len.into()).filter(|_| is_sound)?))
+    }
+
+    /// Whether the packet is not a fragment.
+    #[inline]
+    pub(crate) const fn is_whole(&self) -> bool {
+        self.fragment.get() & !Self::DONT_FRAGMENT == 0
     }
 }
 
@@ -115,6 +170,18 @@ pub struct Ipv6 {
 }
 
 impl Ipv6 {
+    /// A header that lacks only its [`payload_len`](Self::payload_len).
+    pub const fn new(source: Ipv6Addr, destination: Ipv6Addr, protocol: u8) -> Self {
+        Self {
+            version_class_flow: U32::new(6 << 28),
+            payload_len: U16::ZERO,
+            protocol,
+            hop_limit: 64,
+            source: source.octets(),
+            destination: destination.octets(),
+        }
+    }
+
     /// The header and payload of a packet, without any padding after it. Gives `None` if it is cut
     /// short or of another version.
     #[inline]
@@ -147,11 +214,6 @@ impl Udp {
     pub const ROCE_PORT: u16 = 4791;
 }
 
-/// Whether a single host can have `address`.
-pub(crate) const fn is_host(address: Ipv4Addr) -> bool {
-    !(address.is_unspecified() || address.is_multicast() || address.is_broadcast())
-}
-
 /// The Internet checksum of `bytes`, which is zero if they include a correct one.
 #[inline]
 pub(crate) fn checksum(bytes: &[u8]) -> [u8; 2] {
@@ -165,6 +227,14 @@ pub(crate) fn checksum(bytes: &[u8]) -> [u8; 2] {
         sum = (sum & 0xffff).wrapping_add(sum >> 16);
     }
     ((!sum & 0xffff) as u16).to_ne_bytes()
+}
+
+/// The checksum of `parts` laid end to end. All but the last have an even length.
+pub(crate) fn checksum_of(parts: &[&[u8]]) -> [u8; 2] {
+    parts.iter().fold([0xff; 2], |so_far, part| {
+        let ([a, b], [c, d]) = (so_far, checksum(part));
+        checksum(&[!a, !b, !c, !d])
+    })
 }
 
 #[cfg(test)]

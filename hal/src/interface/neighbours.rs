@@ -1,11 +1,11 @@
 //! The neighbour table: which MAC address an IP address has, and when to ask.
 
-use core::net::Ipv4Addr;
 use core::time::Duration;
 
 use bareverbs::provider::Block;
 use bareverbs::{Arena, Instant, Result};
 
+use super::addresses::Hop;
 use crate::MacAddr;
 
 /// The wait after each question, in milliseconds: quick at first, since loss is the likely cause.
@@ -30,7 +30,7 @@ pub enum Resolution {
 
 #[derive(Clone, Copy)]
 struct Neighbour {
-    ip: Ipv4Addr,
+    hop: Hop,
     resolution: Resolution,
     /// The questions asked so far, and when to ask again. For one that is unreachable, when to
     /// forget it.
@@ -69,47 +69,57 @@ impl Neighbours {
         self.epoch
     }
 
+    pub(crate) const fn start_epoch(&mut self) {
+        self.epoch = self.epoch.wrapping_add(1);
+    }
+
+    #[inline]
     pub(crate) const fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
 
-    /// What is known of `ip`, without asking.
-    pub(crate) fn lookup(&mut self, ip: Ipv4Addr) -> Option<Resolution> {
+    /// What is known of `hop`, without counting that as a use.
+    pub(crate) fn peek(&mut self, hop: Hop) -> Option<Resolution> {
+        Some(self.find(hop)?.resolution)
+    }
+
+    /// What is known of `hop`, without asking.
+    pub(crate) fn lookup(&mut self, hop: Hop) -> Option<Resolution> {
         self.uses = self.uses.wrapping_add(1);
         let uses = self.uses;
-        let neighbour = self.find(ip)?;
+        let neighbour = self.find(hop)?;
         neighbour.last_used = uses;
         Some(neighbour.resolution)
     }
 
-    /// What is known of `ip`. It is asked for if that is nothing, or an answer that may be out of date.
-    pub(crate) fn resolve(&mut self, ip: Ipv4Addr) -> Resolution {
+    /// What is known of `hop`. It is asked for if that is nothing, or an answer that may be out of date.
+    pub(crate) fn resolve(&mut self, hop: Hop) -> Resolution {
         let now = self.now;
-        if self.find(ip).is_none_or(|known| known.last_heard.after(FRESH) <= now) {
-            self.ask(ip);
+        if self.find(hop).is_none_or(|known| known.last_heard.after(FRESH) <= now) {
+            self.ask(hop);
         }
-        self.lookup(ip).unwrap_or(Resolution::Pending)
+        self.lookup(hop).unwrap_or(Resolution::Pending)
     }
 
-    /// Starts asking for `ip`, unless that is under way. An address that is known stays in use.
-    pub(crate) fn ask(&mut self, ip: Ipv4Addr) {
-        match self.find(ip) {
+    /// Starts asking for `hop`, unless that is under way. An address that is known stays in use.
+    pub(crate) fn ask(&mut self, hop: Hop) {
+        match self.find(hop) {
             Some(neighbour) => neighbour.timer = neighbour.timer.or(Self::ASK_NOW),
-            None => self.insert(ip, Resolution::Pending, Self::ASK_NOW),
+            None => self.insert(hop, Resolution::Pending, Self::ASK_NOW),
         }
         self.deadline = Some(Instant::ZERO);
     }
 
     /// Records the address of a neighbour that is in the table, or of any if `add`.
-    pub(crate) fn learn(&mut self, ip: Ipv4Addr, mac: MacAddr, add: bool) {
+    pub(crate) fn learn(&mut self, hop: Hop, mac: MacAddr, add: bool) {
         let (known, now) = (Resolution::Known(mac), self.now);
-        let changed = match self.find(ip) {
+        let changed = match self.find(hop) {
             Some(neighbour) => {
                 (neighbour.timer, neighbour.last_heard) = (None, now);
                 core::mem::replace(&mut neighbour.resolution, known) != known
             }
             None if add => {
-                self.insert(ip, known, None);
+                self.insert(hop, known, None);
                 true
             }
             None => false,
@@ -117,17 +127,17 @@ impl Neighbours {
         self.epoch = self.epoch.wrapping_add(changed.into());
     }
 
-    /// Moves the clock on, and runs the timers that are due. `ask` sends a question, and says whether
-    /// it could.
     #[inline]
-    pub(crate) fn run(&mut self, now: Instant, ask: impl FnMut(Ipv4Addr) -> bool) {
+    pub(crate) const fn set_clock(&mut self, now: Instant) {
         self.now = now;
-        if self.deadline.is_some_and(|due| due <= now) {
-            self.run_timers(now, ask);
-        }
     }
 
-    fn run_timers(&mut self, now: Instant, mut ask: impl FnMut(Ipv4Addr) -> bool) {
+    /// Runs the timers that are due. `ask` sends a question, and says whether it could.
+    pub(crate) fn run(&mut self, mut ask: impl FnMut(Hop) -> bool) {
+        let now = self.now;
+        if self.deadline.is_none_or(|due| now < due) {
+            return;
+        }
         self.deadline = None;
         for entry in self.entries.iter_mut() {
             let Some(neighbour) = entry else { continue };
@@ -137,7 +147,7 @@ impl Neighbours {
                         *entry = None;
                         continue;
                     }
-                    (_, Some(&wait)) if ask(neighbour.ip) => {
+                    (_, Some(&wait)) if ask(neighbour.hop) => {
                         Some((asked.saturating_add(1), now.after(Duration::from_millis(wait))))
                     }
                     (_, Some(_)) => Some((asked, now.after(Duration::from_millis(1)))),
@@ -154,20 +164,20 @@ impl Neighbours {
         }
     }
 
-    fn find(&mut self, ip: Ipv4Addr) -> Option<&mut Neighbour> {
-        self.entries.iter_mut().flatten().find(|neighbour| neighbour.ip == ip)
+    fn find(&mut self, hop: Hop) -> Option<&mut Neighbour> {
+        self.entries.iter_mut().flatten().find(|neighbour| neighbour.hop == hop)
     }
 
     /// Takes an empty entry, or the one used longest ago. Open questions are never displaced, so a
     /// flood of strangers cannot keep an answer out.
-    fn insert(&mut self, ip: Ipv4Addr, resolution: Resolution, timer: Option<(usize, Instant)>) {
+    fn insert(&mut self, hop: Hop, resolution: Resolution, timer: Option<(usize, Instant)>) {
         let spare = self
             .entries
             .iter_mut()
             .filter(|entry| entry.is_none_or(|old| old.resolution != Resolution::Pending));
         if let Some(entry) = spare.min_by_key(|entry| entry.map(|old| old.last_used)) {
             *entry = Some(Neighbour {
-                ip,
+                hop,
                 resolution,
                 timer,
                 last_used: self.uses,
@@ -189,15 +199,16 @@ mod tests {
         Neighbours::new(Arena::new(std::vec![0; 1024].leak()).unwrap(), len).unwrap()
     }
 
-    const fn host(n: u8) -> Ipv4Addr {
-        Ipv4Addr::new(192, 0, 2, n)
+    fn host(n: u8) -> Hop {
+        Hop::new(None, [192, 0, 2, n].into())
     }
 
     /// Runs the next timer, and gives the addresses that it asked for.
-    fn run(table: &mut Neighbours) -> Vec<Ipv4Addr> {
+    fn run(table: &mut Neighbours) -> Vec<Hop> {
         let mut asked = Vec::new();
-        table.run(table.deadline().unwrap(), |ip| {
-            asked.push(ip);
+        table.set_clock(table.deadline().unwrap());
+        table.run(|hop| {
+            asked.push(hop);
             true
         });
         asked
