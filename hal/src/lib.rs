@@ -1,8 +1,18 @@
 //! What a board supplies to bareverbs, and what every Ethernet driver needs on top of it.
 //!
-//! To run the software RoCEv2 adapter on a board, implement [`Link`] for its MAC. The rest is for
-//! drivers: an [`Interface`] holds addresses, finds neighbours, joins groups and answers pings, and
-//! [`wire`] has the headers below the RDMA transport.
+//! To run the software RoCEv2 adapter on a board, implement [`Link`] for its MAC, or wrap a driver
+//! that exists. A [`SharedMac`] lets a TCP/IP stack use the same MAC.
+//!
+//! The rest is for drivers: an [`Interface`] holds addresses, finds neighbours, joins groups and
+//! answers pings, and [`wire`] has the headers below the RDMA transport.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `smoltcp-0-14` | smoltcp's drivers as links, and a [`StackLink`] as its device. Needs Rust 1.91. |
+//! | `embassy-net-driver-0-2` | embassy-net's drivers as links |
+//! | `defmt` | `defmt::Format` on public types |
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -21,6 +31,8 @@
 extern crate std;
 
 mod address;
+#[cfg(feature = "embassy-net-driver-0-2")]
+pub mod embassy_net_driver_0_2;
 mod ignored;
 mod interface;
 mod ip;
@@ -28,6 +40,9 @@ mod link;
 mod mac;
 mod multicast;
 mod protocols;
+mod shared;
+#[cfg(feature = "smoltcp-0-14")]
+pub mod smoltcp_0_14;
 mod vlan;
 pub mod wire;
 
@@ -36,4 +51,5 @@ pub use ignored::Ignored;
 pub use interface::{Hop, Interface, InterfaceConfig, Resolution};
 pub use link::{Link, LinkBusy};
 pub use mac::MacAddr;
+pub use shared::{Pings, SharedMac, SharedMacConfig, SharedMacCounters, StackLink};
 pub use vlan::VlanId;

@@ -14,8 +14,8 @@ pub trait Link {
     /// The station's address. It must not change while an adapter uses the link.
     fn mac(&self) -> MacAddr;
 
-    /// The largest IP packet that a frame carries: 1500 on plain Ethernet. It must not change
-    /// while an adapter uses the link.
+    /// The largest IP packet that a frame carries: 1500 on plain Ethernet, where a VLAN tag comes
+    /// on top. It must not change while an adapter uses the link.
     fn mtu(&self) -> usize;
 
     /// Whether the link is up. This is asked once in every poll, so keep it cheap.
@@ -26,7 +26,8 @@ pub trait Link {
     fn receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R>;
 
     /// Lends exactly `len` bytes to `fill`, which writes all of them, and queues them as a frame.
-    /// The link pads a short frame if its medium needs that.
+    /// The link pads a short frame if its medium needs that. It may drop one that is too long
+    /// without calling `fill`.
     ///
     /// # Errors
     ///
