@@ -1,0 +1,13 @@
+//! The interface, the link adapters and the shared MAC, against frames that are made byte by byte.
+
+mod addresses;
+mod bench;
+mod decoding;
+mod drivers;
+mod frames;
+mod groups;
+mod junk;
+mod neighbours;
+mod pings;
+mod shared;
+mod tcp;
