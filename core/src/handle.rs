@@ -37,6 +37,8 @@ pub(crate) trait Handle: Copy {
     const NAME: &'static str;
     /// What errors call the limit on its number.
     const LIMIT: &'static str;
+    /// One that names nothing.
+    const NONE: Self;
 
     fn from_key(key: Key) -> Self;
     fn key(self) -> Key;
@@ -70,6 +72,7 @@ macro_rules! handles {
         impl Handle for $name {
             const NAME: &'static str = $text;
             const LIMIT: &'static str = $limit;
+            const NONE: Self = Self(Key { device: 0, index: 0, generation: 0 });
 
             #[inline]
             fn from_key(key: Key) -> Self {
@@ -100,6 +103,10 @@ handles! {
     Qp, "qp", "max_qps";
     /// A shared receive queue.
     Srq, "srq", "max_srqs";
+    /// An address handle: the way to a receiver of datagrams.
+    Ah, "ah", "max_address_handles";
+    /// A memory window: a key of its own for a part of a region.
+    Mw, "mw", "max_windows";
     /// A memory region, as the raw layer and providers name it.
     Mr, "mr", "max_regions";
     /// An address at which connection requests are taken.

@@ -62,6 +62,8 @@ mod device;
 mod error;
 mod event;
 mod handle;
+mod mapping;
+mod operation;
 mod ports;
 pub mod provider;
 mod queues;
@@ -73,20 +75,23 @@ mod types;
 
 pub use attr::{
     Access, Address, AddressVector, Atomicity, Capabilities, CompletionFlags, DeviceAttr,
-    DeviceChange, DeviceMask, Grh, LinkLayer, MadAddress, MigrationState, Opcode, PortAttr,
-    PortCapabilities, PortChange, PortMask, PortState, QpAttr, QpConfig, QpMask, QpSizes, QpState,
-    QpType, SrqAttr, Text, WorkCompletion,
+    DeviceChange, DeviceMask, Grh, LinkLayer, MadAddress, MigrationState, Opcode, PdConfig,
+    PortAttr, PortCapabilities, PortChange, PortMask, PortState, QpAttr, QpConfig, QpMask, QpSizes,
+    QpState, QpType, RegionAttr, Sender, SrqAttr, Text, WindowAttr, WindowType, WorkCompletion,
 };
 pub use buffer::{Buffer, Exposed, Frozen, Inline, Memory, Segment, Segments, Sink, Source, Token};
 pub use cm::{CmCounters, ConnectParams, EndpointInfo, EndpointState, RejectReason};
-pub use device::Device;
+pub use device::{Device, Polled, RegionChange};
 pub use error::{Error, Refused, Result};
-pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortChanges};
-pub use handle::{Cq, Endpoint, Listener, Mr, Pd, Qp, Srq};
+pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortChanges, XrcEvent};
+pub use handle::{Ah, Cq, Endpoint, Listener, Mr, Mw, Pd, Qp, Srq};
+pub use operation::Destination;
 #[doc(no_inline)]
 pub use provider::Provider;
-pub use queues::{Batch, Completion, Request};
-pub use sharing::{Client, DeviceSelector, Lock, Registry, Shared, SharedRef, SpinLock};
+pub use queues::{Batch, Completion, Request, Unreceived};
+pub use sharing::{
+    Client, DeviceSelector, Lock, Registry, Shared, SharedDevice, SharedRef, SpinLock,
+};
 pub use status::{Severity, Status};
 pub use storage::{Arena, Capacity, StaticBytes};
 pub use types::{
@@ -98,7 +103,7 @@ pub use types::{
 /// [`Device::raw`].
 pub mod raw {
     pub use crate::device::Raw;
-    pub use crate::request::{
-        Keys, Operation, Payload, PostError, RecvRequest, SendFlags, SendRequest, Sge,
-    };
+    pub use crate::mapping::{Mapping, Run};
+    pub use crate::operation::{Binding, Operation};
+    pub use crate::request::{Keys, Payload, PostError, RecvRequest, SendFlags, SendRequest, Sge};
 }

@@ -8,17 +8,23 @@
 
 #![allow(unsafe_code)]
 
-use core::ptr::NonNull;
+use core::net::IpAddr;
 
 pub use crate::buffer::racy::{read_shared, write_shared};
 pub use crate::cm::{ConnectionRequest, Connector, Progress};
 pub use crate::event::Notice;
+pub use crate::mapping::{Location, Physical};
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
-pub use crate::storage::{Block, Timers};
+pub use crate::storage::{Block, Ring, Timers};
 use crate::{
-    Access, Arm, Cq, DeviceAttr, DeviceChange, Error, Gid, Instant, MadAddress, Mr, Pd, Pkey, Port,
-    PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn, Result, Status, WorkCompletion,
+    AddressVector, Ah, Arm, Cq, DeviceAttr, DeviceChange, Error, Gid, Instant, Lid, MadAddress, Mr,
+    Mw, Pd, Pkey, Port, PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn, RegionAttr,
+    Result, Rkey, Srq, SrqAttr, Status, WindowAttr, WindowType, WorkCompletion,
 };
+
+const fn unsupported<T>(subject: &'static str) -> Result<T> {
+    Err(Error::new(Status::NotSupported, subject))
+}
 
 /// The bytes in a management datagram.
 pub const MAD_LEN: usize = 256;
@@ -36,6 +42,10 @@ pub enum Object {
     Cq(Cq),
     /// A queue pair.
     Qp(Qp),
+    /// A shared receive queue.
+    Srq(Srq),
+    /// An address handle.
+    Ah(Ah),
 }
 
 /// Words that a provider keeps for an object, such as the addresses of its ring and its doorbell.
@@ -51,7 +61,8 @@ pub type ProviderData = [u64; 8];
 /// - touch a request's memory only as its operation says, and not at all once the request, or a
 ///   later one of the same queue, has completed;
 /// - complete each queue's requests in order, with their own `wr_id`, and give every failed request
-///   a completion, signalled or not;
+///   a completion, signalled or not; an SRQ's may complete in any order, each with the context of the
+///   QP that took it;
 /// - keep nothing of a request that it refuses.
 pub unsafe trait DataPath {
     /// Adds requests to the send queue, and rings the doorbell once. A QP in the error state takes
@@ -106,11 +117,32 @@ pub unsafe trait DataPath {
     /// `BufferOverflow` if the CQ has overflowed and its remaining completions have been taken.
     fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize>;
 
+    /// How many completions [`poll_cq`](Self::poll_cq) would give now.
+    fn peek_cq(&mut self, cq: Cq) -> Result<usize> {
+        let _ = cq;
+        unsupported("peeking at a raw CQ")
+    }
+
+    /// Adds requests to a shared receive queue.
+    ///
+    /// # Errors
+    ///
+    /// As for [`post_send`](Self::post_send).
+    ///
+    /// # Safety
+    ///
+    /// Each request fits the SRQ's sizes. Until it completes or the SRQ is destroyed, its memory
+    /// stays registered, and nothing else makes an access that conflicts with it.
+    unsafe fn post_srq(&mut self, srq: Srq, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
+        let _ = (srq, requests);
+        unsupported("SRQs").map_err(|error| PostError::new(0, error))
+    }
+
     /// Asks for one [`Notice::Completion`] when the CQ gets what `arm` names. Arming an armed CQ
     /// leaves it armed for whichever comes first.
     fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
         let _ = (cq, arm);
-        Err(Error::new(Status::NotSupported, "arming a CQ"))
+        unsupported("arming a CQ")
     }
 }
 
@@ -120,9 +152,12 @@ pub unsafe trait DataPath {
 ///
 /// Beyond the duties of [`DataPath`], an implementation must:
 ///
-/// - touch only registered memory, and let a peer do only what the region's access allows;
-/// - keep the promises of [`reregister`](Self::reregister), [`deregister`](Self::deregister) and
-///   [`stop_qp`](Self::stop_qp) whenever they succeed;
+/// - touch only registered memory, and let a peer do only what the region's access or a window
+///   bound to it allows;
+/// - let no request invalidate the key of a region;
+/// - never start a request of a QP in `Sqe`, then or later;
+/// - keep the promises of [`reregister`](Self::reregister), [`deregister`](Self::deregister),
+///   [`stop_qp`](Self::stop_qp) and [`destroy_srq`](Self::destroy_srq) whenever they succeed;
 /// - offer nothing through `&self` that breaks any of this.
 pub unsafe trait Provider: DataPath {
     /// The device's identity and limits. The limits do not change.
@@ -151,19 +186,19 @@ pub unsafe trait Provider: DataPath {
     /// Applies the fields of `change` that its mask names.
     fn modify_device(&mut self, change: &DeviceChange) -> Result<()> {
         let _ = change;
-        Err(Error::new(Status::NotSupported, "modify_device"))
+        unsupported("modify_device")
     }
 
     /// Changes a port.
     fn modify_port(&mut self, port: Port, change: &PortChange) -> Result<()> {
         let _ = (port, change);
-        Err(Error::new(Status::NotSupported, "modify_port"))
+        unsupported("modify_port")
     }
 
     /// What a caller needs to drive an object directly.
     fn provider_data(&self, object: Object) -> Result<ProviderData> {
         let _ = object;
-        Err(Error::new(Status::NotSupported, "provider_data"))
+        unsupported("provider_data")
     }
 
     /// All of a port's changes have been read. A provider whose notifications fire once asks for
@@ -185,29 +220,43 @@ pub unsafe trait Provider: DataPath {
     /// Nothing is left in it.
     unsafe fn destroy_pd(&mut self, pd: Pd) -> Result<()>;
 
-    /// Registers `memory`. Requests and peers name its bytes by their addresses.
+    /// Registers the bytes at `location`, with the PD, address, length and access of `attr`.
     ///
     /// # Safety
     ///
-    /// Until it is deregistered, `memory` stays valid for `access`, and nothing conflicts with what
-    /// `access` lets peers do.
+    /// Until it is deregistered, the memory stays valid for that access, and nothing conflicts with
+    /// what it lets peers do.
     unsafe fn register(
         &mut self,
         mr: Mr,
-        pd: Pd,
-        memory: NonNull<[u8]>,
-        access: Access,
+        location: Location<'_>,
+        attr: &RegionAttr,
     ) -> Result<Keys>;
 
-    /// Changes a region's access and gives it new keys. Once this has succeeded, nothing reaches
-    /// the memory through the old ones.
+    /// Registers a region anew, with new keys. `location` is the region itself if its memory stays.
+    /// Once this has succeeded, nothing reaches the memory through the old keys or a window. If it
+    /// fails, the region is as it was.
+    ///
+    /// # Errors
+    ///
+    /// `Busy` while a window is bound to it.
     ///
     /// # Safety
     ///
     /// As for [`register`](Self::register), and no request uses the region.
-    unsafe fn reregister(&mut self, mr: Mr, access: Access) -> Result<Keys>;
+    unsafe fn reregister(
+        &mut self,
+        mr: Mr,
+        location: Location<'_>,
+        attr: &RegionAttr,
+    ) -> Result<Keys>;
 
-    /// Ends a registration. Once this has succeeded, nothing reaches the memory through it.
+    /// Ends a registration. Once this has succeeded, nothing reaches the memory through it or a
+    /// window.
+    ///
+    /// # Errors
+    ///
+    /// `Busy` while a window is bound to it.
     ///
     /// # Safety
     ///
@@ -216,6 +265,20 @@ pub unsafe trait Provider: DataPath {
 
     /// Creates a completion queue with room for at least `depth` entries.
     fn create_cq(&mut self, cq: Cq, depth: u32) -> Result<()>;
+
+    /// Gives a completion queue room for at least `depth` entries, and keeps those that it has.
+    ///
+    /// # Errors
+    ///
+    /// `BufferOverflow` if it has more.
+    ///
+    /// # Safety
+    ///
+    /// Whoever relies on its not overflowing has no more than `depth` requests for it.
+    unsafe fn resize_cq(&mut self, cq: Cq, depth: u32) -> Result<()> {
+        let _ = (cq, depth);
+        unsupported("resizing a CQ")
+    }
 
     /// Destroys a completion queue.
     ///
@@ -228,6 +291,10 @@ pub unsafe trait Provider: DataPath {
     fn create_qp(&mut self, qp: Qp, config: &QpConfig) -> Result<Qpn>;
 
     /// Applies the fields of `change` that its mask names.
+    ///
+    /// # Errors
+    ///
+    /// `BufferOverflow` if the queues hold requests that new sizes would not.
     ///
     /// # Safety
     ///
@@ -255,6 +322,110 @@ pub unsafe trait Provider: DataPath {
     /// Its requests are discarded without completing.
     unsafe fn destroy_qp(&mut self, qp: Qp) -> Result<()>;
 
+    /// Sets the word that a QP's completions carry from now on.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the QP's owner, who may find its requests by that word.
+    unsafe fn set_qp_context(&mut self, qp: Qp, context: u64) -> Result<()> {
+        let _ = (qp, context);
+        unsupported("set_qp_context")
+    }
+
+    /// Has a datagram QP receive a multicast group, to which it is not attached.
+    fn attach_multicast(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {
+        let _ = (qp, group, lid);
+        unsupported("multicast")
+    }
+
+    /// Undoes [`attach_multicast`](Self::attach_multicast).
+    fn detach_multicast(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {
+        let _ = (qp, group, lid);
+        unsupported("multicast")
+    }
+
+    /// Creates an address handle.
+    fn create_ah(&mut self, ah: Ah, pd: Pd, path: &AddressVector) -> Result<()> {
+        let _ = (ah, pd, path);
+        unsupported("address handles")
+    }
+
+    /// Gives an address handle another path. Requests that are already posted may take either.
+    fn modify_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
+        let _ = (ah, path);
+        unsupported("address handles")
+    }
+
+    /// Destroys an address handle. Requests that are posted with it may still go, or may fail.
+    fn destroy_ah(&mut self, ah: Ah) -> Result<()> {
+        let _ = ah;
+        unsupported("address handles")
+    }
+
+    /// Creates a shared receive queue with at least the sizes asked for, and with its limit set.
+    fn create_srq(&mut self, srq: Srq, pd: Pd, attr: &SrqAttr) -> Result<()> {
+        let _ = (srq, pd, attr);
+        unsupported("SRQs")
+    }
+
+    /// Gives a shared receive queue room for at least `depth` receives, and keeps those that it has.
+    ///
+    /// # Errors
+    ///
+    /// `BufferOverflow` if it has more.
+    fn resize_srq(&mut self, srq: Srq, depth: u32) -> Result<()> {
+        let _ = (srq, depth);
+        unsupported("resizing an SRQ")
+    }
+
+    /// Sets a shared receive queue's [limit](SrqAttr::limit).
+    fn arm_srq(&mut self, srq: Srq, limit: u32) -> Result<()> {
+        let _ = (srq, limit);
+        unsupported("SRQs")
+    }
+
+    /// A shared receive queue's attributes, with its limit as it is now.
+    fn query_srq(&self, srq: Srq) -> Result<SrqAttr> {
+        let _ = srq;
+        unsupported("SRQs")
+    }
+
+    /// Destroys a shared receive queue. Once this has succeeded, the device touches the memory of
+    /// none of its requests.
+    ///
+    /// # Safety
+    ///
+    /// No QP uses it. Its requests are discarded without completing.
+    unsafe fn destroy_srq(&mut self, srq: Srq) -> Result<()> {
+        let _ = srq;
+        unsupported("SRQs")
+    }
+
+    /// Creates a memory window that is bound to nothing, and gives its first key.
+    fn create_window(&mut self, mw: Mw, pd: Pd, window_type: WindowType) -> Result<Rkey> {
+        let _ = (mw, pd, window_type);
+        unsupported("memory windows")
+    }
+
+    /// A memory window, as the binds and invalidations so far have left it.
+    fn query_window(&self, mw: Mw) -> Result<WindowAttr> {
+        let _ = mw;
+        unsupported("memory windows")
+    }
+
+    /// Destroys a memory window, bound or not. A bind that is posted for it fails.
+    fn destroy_window(&mut self, mw: Mw) -> Result<()> {
+        let _ = mw;
+        unsupported("memory windows")
+    }
+
+    /// The address to reach `peer` from, if the provider knows of subnets and routes. Otherwise
+    /// connections start from the first address of the peer's family.
+    fn source_for(&self, peer: IpAddr) -> Option<Gid> {
+        let _ = peer;
+        None
+    }
+
     /// The provider's own connection manager. Without one, the device runs its own over
     /// [`send_mad`](Self::send_mad) and [`recv_mad`](Self::recv_mad). The answer never changes.
     #[inline]
@@ -270,7 +441,7 @@ pub unsafe trait Provider: DataPath {
     /// address cannot be found.
     fn send_mad(&mut self, to: &MadAddress, mad: &[u8; MAD_LEN]) -> Result<()> {
         let _ = (to, mad);
-        Err(Error::new(Status::NotSupported, "management datagrams"))
+        unsupported("management datagrams")
     }
 
     /// Takes the oldest management datagram that QP 1 received, and gives the way back to its sender.

@@ -1,7 +1,8 @@
 //! Work requests as addresses and keys: what the raw layer takes and a provider is given.
 
 use crate::attr::layout::flags;
-use crate::{Error, Lkey, Opcode, RemoteAddr, Rkey};
+use crate::operation::Operation;
+use crate::{Error, Lkey, Rkey};
 
 /// The most segments in a request, on any device.
 pub(crate) const MAX_SEGMENTS: usize = 32;
@@ -64,55 +65,6 @@ impl Sge {
     #[inline]
     pub const fn lkey(&self) -> Lkey {
         self.lkey
-    }
-}
-
-/// What a request of the send queue does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum Operation {
-    /// Sends a message into the peer's next receive.
-    Send,
-    /// Writes to the peer's memory.
-    Write(RemoteAddr),
-    /// Reads the peer's memory.
-    Read(RemoteAddr),
-    /// Replaces a 64-bit word of the peer's if it has the expected value, and gives the old one.
-    CompareSwap {
-        /// The word.
-        at: RemoteAddr,
-        /// The value that it must have.
-        expected: u64,
-        /// The value that it gets.
-        new: u64,
-    },
-    /// Adds to a 64-bit word of the peer's, and gives the old value.
-    FetchAdd {
-        /// The word.
-        at: RemoteAddr,
-        /// What is added, modulo 2⁶⁴.
-        add: u64,
-    },
-}
-
-impl Operation {
-    /// What its completion reports.
-    #[inline]
-    pub const fn opcode(&self) -> Opcode {
-        match self {
-            Self::Send => Opcode::Send,
-            Self::Write(_) => Opcode::Write,
-            Self::Read(_) => Opcode::Read,
-            Self::CompareSwap { .. } => Opcode::CompareSwap,
-            Self::FetchAdd { .. } => Opcode::FetchAdd,
-        }
-    }
-
-    /// Whether the peer answers with data, which the request's segments take.
-    #[inline]
-    pub const fn fetches(&self) -> bool {
-        !matches!(self, Self::Send | Self::Write(_))
     }
 }
 

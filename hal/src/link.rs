@@ -22,7 +22,8 @@ pub trait Link {
     fn carrier(&mut self) -> bool;
 
     /// Lends the oldest received frame to `read` and then discards it. Gives `None` if no frame
-    /// waits.
+    /// waits. A link that has spent its effort on frames for someone else may lend an empty one, which
+    /// means "ask again".
     fn receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R>;
 
     /// Lends exactly `len` bytes to `fill`, which writes all of them, and queues them as a frame.

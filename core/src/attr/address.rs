@@ -1,5 +1,7 @@
 //! How to reach a peer.
 
+use core::net::Ipv4Addr;
+
 use zerocopy::network_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -24,6 +26,26 @@ const _: () = assert!(size_of::<Grh>() == 40);
 impl Grh {
     const FLOW_LABEL: u32 = 0xf_ffff;
     const TRAFFIC_CLASS: u32 = 0xff << 20;
+
+    /// The bytes at the start of a datagram's receive, before its payload.
+    pub const PREFIX_LEN: usize = 40;
+
+    /// The header in the prefix of a received datagram. Over IPv4 the prefix ends with the IPv4
+    /// header, whose fields are given in this form. `None` if it is short or holds neither.
+    pub fn from_prefix(received: &[u8]) -> Option<Self> {
+        let (grh, _) = Self::read_from_prefix(received).ok()?;
+        let ipv4: &[u8; 20] = grh.as_bytes().last_chunk()?;
+        // The bytes before an IPv4 header are undefined, so only its checksum tells it apart.
+        let words = ipv4.as_chunks::<2>().0.iter().map(|&word| u16::from_be_bytes(word));
+        let is_sound = words.map(u32::from).sum::<u32>().is_multiple_of(0xffff);
+        match *ipv4 {
+            [0x45, class, .., hops, 17, _, _, a, b, c, d, e, f, g, h] if is_sound => {
+                let ends = [[a, b, c, d], [e, f, g, h]].map(|ip| Ipv4Addr::from(ip).into());
+                Some(Self::new(ends[0], ends[1]).with_traffic_class(class).with_hop_limit(hops))
+            }
+            _ => (grh.version_class_flow.get() >> 28 == 6).then_some(grh),
+        }
+    }
 
     /// A header between two GIDs, with a hop limit of 64.
     pub const fn new(source: Gid, destination: Gid) -> Self {
@@ -117,7 +139,7 @@ attributes! {
         destination_lid, with_destination_lid: Lid;
         /// Whether packets carry the global route header, as they must on RoCE.
         is_global, with_global: bool;
-        /// The service level: 0 to 15.
+        /// The service level: 0 to 15. On a VLAN, its low three bits are the frames' priority.
         service_level, with_service_level: u8;
         /// The low bits of the source LID.
         source_path_bits, with_source_path_bits: u8;

@@ -36,6 +36,10 @@ flags! {
         const RESIZE_SRQ = 1 << 13;
         /// A CQ can be armed for a number of completions.
         const NOTIFY_AFTER_N = 1 << 14;
+        /// There are memory windows of type 1.
+        const WINDOWS_1 = 1 << 17;
+        /// There are memory windows of type 2, and both ways to invalidate them.
+        const WINDOWS_2 = 1 << 24;
         /// Endpoints can listen and connect.
         const CONNECTIONS = 1 << 32;
         /// The device's description can be changed, and so can its system image GUID unless an
@@ -45,6 +49,33 @@ flags! {
         const MODIFY_PORT = 1 << 34;
         /// The provider tells what it keeps for each object.
         const PROVIDER_DATA = 1 << 35;
+        /// There are unreliable connected QPs.
+        const UC = 1 << 36;
+        /// There are unreliable datagram QPs, and address handles.
+        const UD = 1 << 37;
+        /// There are raw Ethernet QPs.
+        const RAW_ETHERNET = 1 << 38;
+        /// A program can have QP 1.
+        const GSI_QP = 1 << 39;
+        /// A program can have QP 0.
+        const SMI_QP = 1 << 40;
+        /// There are shared receive queues.
+        const SRQ = 1 << 41;
+        /// Datagram QPs can attach to multicast groups.
+        const MULTICAST = 1 << 42;
+        /// RC QPs can send and serve atomic writes.
+        const ATOMIC_WRITE = 1 << 43;
+        /// A CQ can be resized.
+        const RESIZE_CQ = 1 << 44;
+        /// A send queue can be drained, with an event once it has.
+        const DRAIN = 1 << 45;
+        /// A send that fails takes an unreliable QP to `Sqe`, from which it can recover. Without
+        /// this, it goes to `Error`.
+        const SQE_RECOVERY = 1 << 46;
+        /// Memory can be registered by its physical addresses.
+        const PHYSICAL_MEMORY = 1 << 47;
+        /// A datagram can name its own P_Key.
+        const REQUEST_PKEY = 1 << 48;
     }
 }
 

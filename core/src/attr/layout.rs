@@ -7,7 +7,8 @@ use zerocopy::little_endian::{U16, U32, U64};
 
 use crate::handle::Key;
 use crate::{
-    AckTimeout, Cq, Guid, Lid, Mtu, Pd, Pkey, Port, Psn, Qkey, Qpn, RnrDelay, Srq, Status,
+    AckTimeout, Cq, Guid, Lid, Lkey, Mtu, Pd, Pkey, Port, Psn, Qkey, Qpn, Rkey, RnrDelay, Srq,
+    Status,
 };
 
 /// A value that an attribute struct can hold.
@@ -78,6 +79,8 @@ numbers!(
     Qpn as u32,
     Psn as u32,
     Qkey as u32,
+    Lkey as u32,
+    Rkey as u32,
     Lid as u16,
     Pkey as u16,
     Port as u8,

@@ -1,7 +1,7 @@
 //! Creating, changing and querying a queue pair.
 
-use super::AddressVector;
 use super::layout::{attributes, coded_enum, flags, nested};
+use super::{Access, AddressVector};
 use crate::{AckTimeout, Cq, Mtu, Pd, Port, Psn, Qkey, Qpn, RnrDelay, Srq};
 
 coded_enum! {
@@ -13,6 +13,49 @@ coded_enum! {
         Uc = 3,
         /// Unreliable datagram.
         Ud = 4,
+        /// Whole Ethernet frames, with no transport.
+        RawEthernet = 8,
+        /// QP 0, which carries subnet management datagrams. libibverbs has no code for this one or
+        /// those after it.
+        Smi = 0xf0,
+        /// QP 1, which carries every other management datagram.
+        Gsi = 0xf1,
+        /// Reliable datagram, which no provider has.
+        Rd = 0xf2,
+    }
+}
+
+impl QpType {
+    /// Whether each send names its receiver, and each receive starts with a 40-byte prefix.
+    #[inline]
+    pub const fn is_datagram(self) -> bool {
+        matches!(self, Self::Ud | Self::Smi | Self::Gsi)
+    }
+
+    pub(crate) const fn is_special(self) -> bool {
+        matches!(self, Self::Smi | Self::Gsi)
+    }
+
+    pub(crate) const fn is_connected(self) -> bool {
+        matches!(self, Self::Rc | Self::Uc)
+    }
+
+    /// The attributes that a QP of this type has.
+    pub(crate) const fn fields(self) -> QpMask {
+        use QpMask as M;
+        let common = M::STATE.union(M::CURRENT_STATE).union(M::NOTIFY_DRAINED);
+        let common = common.union(M::PORT).union(M::SIZES);
+        let reliability = M::ACK_TIMEOUT.union(M::RETRY_COUNT).union(M::RNR_RETRY);
+        let reliability = reliability.union(M::RNR_DELAY).union(M::INITIATOR_DEPTH);
+        let connected = M::all().difference(M::QKEY);
+        match self {
+            Self::Rc => connected,
+            Self::Uc => connected.difference(reliability).difference(M::RESPONDER_RESOURCES),
+            Self::Ud | Self::Smi | Self::Gsi => {
+                common.union(M::PKEY_INDEX).union(M::QKEY).union(M::SEND_PSN)
+            }
+            _ => common,
+        }
     }
 }
 
@@ -45,25 +88,6 @@ coded_enum! {
         Rearm = 1,
         /// Both ends have an alternate path.
         Armed = 2,
-    }
-}
-
-flags! {
-    stored
-    /// Who may do what to memory. This device may always read it.
-    pub struct Access: u32 {
-        /// This device may write it: receives, reads and atomics land here.
-        const LOCAL_WRITE = 1;
-        /// Peers may write it.
-        const REMOTE_WRITE = 1 << 1;
-        /// Peers may read it.
-        const REMOTE_READ = 1 << 2;
-        /// Peers may run atomic operations on it.
-        const REMOTE_ATOMIC = 1 << 3;
-        /// Memory windows may be bound to it.
-        const BIND_WINDOW = 1 << 4;
-        /// All that a peer can be allowed.
-        const REMOTE = Self::REMOTE_WRITE.bits() | Self::REMOTE_READ.bits() | Self::REMOTE_ATOMIC.bits();
     }
 }
 
@@ -157,7 +181,7 @@ attributes! {
         send_cq, with_send_cq: Cq;
         /// Where receives complete.
         recv_cq, with_recv_cq: Cq;
-        /// The shared receive queue that it takes receives from, if any.
+        /// The shared receive queue that it takes receives from, in place of a queue of its own.
         srq, with_srq: Srq => Option<Srq>;
         /// How much its queues hold.
         sizes, with_sizes: QpSizes;
@@ -175,11 +199,16 @@ attributes! {
 }
 
 impl QpConfig {
-    /// A reliable connected QP whose two queues complete on `cq`, with as many reads in flight as
-    /// the device allows.
+    /// [`new`](Self::new) for a reliable connected QP.
     pub const fn rc(pd: Pd, cq: Cq, sizes: QpSizes) -> Self {
+        Self::new(QpType::Rc, pd, cq, sizes)
+    }
+
+    /// A QP whose two queues complete on `cq`, with as many reads in flight as its type and the
+    /// device allow.
+    pub const fn new(qp_type: QpType, pd: Pd, cq: Cq, sizes: QpSizes) -> Self {
         Self::ZERO
-            .with_qp_type(QpType::Rc)
+            .with_qp_type(qp_type)
             .with_pd(pd)
             .with_send_cq(cq)
             .with_recv_cq(cq)
@@ -193,7 +222,8 @@ attributes! {
     /// A change to a QP, or the answer to a query. Each builder sets its field's bit in the mask.
     ///
     /// [`init`](Self::init), [`ready_to_receive`](Self::ready_to_receive) and
-    /// [`ready_to_send`](Self::ready_to_send) start from all that those transitions require.
+    /// [`ready_to_send`](Self::ready_to_send) start from all that those transitions require of an RC
+    /// QP, and [`only_for`](Self::only_for) fits them to another type.
     pub struct QpAttr[208] {
         /// The fields that are set.
         mask, with_mask: QpMask;
@@ -245,7 +275,8 @@ attributes! {
         notify_drained, with_notify_drained: bool, sets QpMask::NOTIFY_DRAINED;
         /// In a query: whether the send queue is still draining.
         is_draining, with_draining: bool;
-        /// In a query: whether the QP's connection has ended and its packets may still be about.
+        /// In a query: whether the QP's connection ended less than twice its `ack_timeout` ago, so
+        /// that its packets may still be about. A new connection should wait, or use other PSNs.
         is_in_time_wait, with_time_wait: bool;
     }
 }
@@ -284,6 +315,12 @@ impl QpAttr {
             .with_initiator_depth(1)
     }
 
+    /// Leaves out the fields that a QP of this type does not have.
+    #[must_use]
+    pub const fn only_for(self, qp_type: QpType) -> Self {
+        self.with_mask(self.mask().intersection(qp_type.fields()))
+    }
+
     /// Takes over the fields of `change` that its mask names.
     pub fn apply(&mut self, change: &Self) {
         macro_rules! copy {
@@ -316,18 +353,6 @@ impl QpAttr {
             DESTINATION_QPN: destination_qpn;
         }
         *self = self.with_mask(self.mask() | change.mask().difference(QpMask::CURRENT_STATE));
-    }
-}
-
-attributes! {
-    /// The size and limit of a shared receive queue.
-    pub struct SrqAttr[32] {
-        /// The most receives outstanding.
-        depth, with_depth: u32;
-        /// The most segments in a receive.
-        segments, with_segments: u32;
-        /// Raise an event when fewer receives than this are left; 0 for never.
-        limit, with_limit: u32;
     }
 }
 

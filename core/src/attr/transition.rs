@@ -35,25 +35,27 @@ pub(crate) fn refuse(faulty: QpMask, status: Status) -> Result<()> {
     ensure(faulty.is_empty(), status, field.unwrap_or(&"mask"))
 }
 
-/// The required and the optional attributes of an RC transition, if it exists.
-fn rc_transition(from: QpState, to: QpState) -> Option<(QpMask, QpMask)> {
+/// The required and the optional attributes of a transition, if it exists. A QP takes those of them
+/// that its type has.
+fn transition(from: QpState, to: QpState) -> Option<(QpMask, QpMask)> {
     use QpMask as M;
-    use QpState::{Error, Init, Reset, Rtr, Rts, Sqd};
+    use QpState::{Error, Init, Reset, Rtr, Rts, Sqd, Sqe};
 
     let none = M::empty();
-    let binding = M::PKEY_INDEX | M::PORT | M::ACCESS;
+    let binding = M::PKEY_INDEX | M::PORT | M::ACCESS | M::QKEY;
     let peer = M::PATH | M::PATH_MTU | M::DESTINATION_QPN | M::RECV_PSN;
     let responder = M::RESPONDER_RESOURCES | M::RNR_DELAY;
     let requester = M::ACK_TIMEOUT | M::RETRY_COUNT | M::RNR_RETRY | M::INITIATOR_DEPTH;
     let migration = M::ALTERNATE_PATH | M::MIGRATION_STATE;
-    let live = M::CURRENT_STATE | M::ACCESS | M::RNR_DELAY | migration;
+    let live = M::CURRENT_STATE | M::ACCESS | M::QKEY | M::RNR_DELAY | migration;
     Some(match (from, to) {
         (_, Reset | Error) => (none, none),
         (Reset, Init) => (binding, none),
         (Init, Init) => (none, binding),
-        (Init, Rtr) => (peer | responder, M::ALTERNATE_PATH | M::ACCESS | M::PKEY_INDEX),
+        (Init, Rtr) => (peer | responder, M::ALTERNATE_PATH | binding.difference(M::PORT)),
         (Rtr, Rts) => (requester | M::SEND_PSN, live),
         (Rts | Sqd, Rts) => (none, live),
+        (Sqe, Rts) => (none, M::CURRENT_STATE | M::ACCESS | M::QKEY),
         (Rts, Sqd) => (none, M::NOTIFY_DRAINED),
         (Sqd, Sqd) => (none, binding | M::PATH | requester | responder | migration),
         _ => return None,
@@ -66,10 +68,12 @@ pub(crate) fn check(config: &QpConfig, from: QpState, change: &QpAttr) -> Result
     let mask = change.mask();
     let to = if mask.contains(QpMask::STATE) { change.state() } else { from };
     ensure(to != QpState::Unknown, Status::InvalidParameter, "state")?;
-    let (required, optional) = rc_transition(from, to)
+    let (required, optional) = transition(from, to)
         .ok_or(Error::new(Status::InvalidState, "the QP cannot move to that state from its own"))?;
-    refuse(required.difference(mask), Status::InvalidParameterMix)?;
-    refuse(mask.difference(required | optional | QpMask::STATE), Status::InvalidParameterMix)?;
+    let fields = config.qp_type().fields();
+    let always = if to == QpState::Error { QpMask::STATE } else { QpMask::STATE | QpMask::SIZES };
+    refuse((required & fields).difference(mask), Status::InvalidParameterMix)?;
+    refuse(mask.difference((required | optional | always) & fields), Status::InvalidParameterMix)?;
     let as_expected = !mask.contains(QpMask::CURRENT_STATE) || change.current_state() == from;
     ensure(as_expected, Status::InvalidState, "current_state")?;
     refuse(out_of_range(config, change) & mask, Status::InvalidParameter)?;
@@ -102,9 +106,10 @@ fn out_of_range(config: &QpConfig, change: &QpAttr) -> QpMask {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{AddressVector, Mtu, Port, Psn};
+    use crate::{AddressVector, Mtu, Port, Psn, QpType};
 
-    const CONFIG: QpConfig = QpConfig::ZERO.with_initiator_depth(4).with_responder_resources(4);
+    const CONFIG: QpConfig =
+        QpConfig::ZERO.with_qp_type(QpType::Rc).with_initiator_depth(4).with_responder_resources(4);
     const RTR: QpAttr =
         QpAttr::ready_to_receive(AddressVector::ZERO, Mtu::B1024, Qpn::new(2), Psn::new(0));
     const RTS: QpAttr = QpAttr::ready_to_send(Psn::new(0));

@@ -22,7 +22,7 @@ active_range!(Frozen);
 impl Frozen {
     /// Where peers find the first active byte, if they may read it. The key opens the whole region.
     pub fn remote(&self) -> Option<RemoteAddr> {
-        self.0.region().access().contains(Access::REMOTE_READ).then(|| self.0.remote())
+        self.0.region().attr().access().contains(Access::REMOTE_READ).then(|| self.0.remote())
     }
 }
 

@@ -40,6 +40,13 @@ pub(crate) mod sealed {
     pub trait One: Sized {
         fn span(&self) -> &Span;
 
+        /// # Safety
+        ///
+        /// The span stays one that this kind of token may have. A bound on `Token` lets any crate
+        /// call this.
+        #[allow(unsafe_code)]
+        unsafe fn span_mut(&mut self) -> &mut Span;
+
         /// Gives `segment` back if it is of another kind.
         fn from_segment(segment: Segment) -> Result<Self, Segment>;
     }
@@ -70,6 +77,15 @@ impl One for Segment {
         }
     }
 
+    #[allow(unsafe_code)]
+    unsafe fn span_mut(&mut self) -> &mut Span {
+        match self {
+            Self::Buffer(Buffer(span))
+            | Self::Frozen(Frozen(span))
+            | Self::Exposed(Exposed(span)) => span,
+        }
+    }
+
     #[inline]
     fn from_segment(segment: Segment) -> Result<Self, Segment> {
         Ok(segment)
@@ -89,6 +105,11 @@ macro_rules! kinds {
             #[inline]
             fn span(&self) -> &Span {
                 &self.0
+            }
+
+            #[allow(unsafe_code)]
+            unsafe fn span_mut(&mut self) -> &mut Span {
+                &mut self.0
             }
 
             #[inline]

@@ -5,69 +5,12 @@
 use core::fmt;
 use core::ops::{Bound, Range, RangeBounds};
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
 
-use super::Memory;
+use super::Region;
 use crate::error::ensure;
-use crate::request::{Keys, Sge};
+use crate::request::Sge;
 use crate::storage::Counted;
-use crate::{Access, Error, Lkey, Mr, Pd, RemoteAddr, Result, Rkey, Status};
-
-/// The memory under a region.
-pub(crate) enum Backing {
-    Writable(Memory),
-    ReadOnly(&'static [u8]),
-}
-
-impl Backing {
-    #[inline]
-    pub(crate) fn bytes(&self) -> NonNull<[u8]> {
-        match self {
-            Self::Writable(memory) => {
-                let (start, len) = memory.0.raw_parts();
-                NonNull::slice_from_raw_parts(start, len)
-            }
-            Self::ReadOnly(bytes) => NonNull::from(*bytes),
-        }
-    }
-
-    pub(crate) fn into_memory(self) -> Option<Memory> {
-        match self {
-            Self::Writable(memory) => Some(memory),
-            Self::ReadOnly(_) => None,
-        }
-    }
-}
-
-/// A registration, shared by its tokens and by the device for as long as it lasts. The memory is
-/// freed only when all of them have let go, so a token proves both its memory and its registration.
-pub(crate) struct Region {
-    pub(crate) mr: Mr,
-    pub(crate) pd: Pd,
-    pub(crate) backing: Backing,
-    // These change only while the device holds the one token, so they need no ordering.
-    access: AtomicU32,
-    lkey: AtomicU32,
-    rkey: AtomicU32,
-}
-
-impl Region {
-    pub(crate) fn new(mr: Mr, pd: Pd, backing: Backing) -> Self {
-        let [access, lkey, rkey] = [0; 3].map(AtomicU32::new);
-        Self { mr, pd, backing, access, lkey, rkey }
-    }
-
-    pub(crate) fn access(&self) -> Access {
-        Access::from_bits_retain(self.access.load(Relaxed))
-    }
-
-    pub(crate) fn registered(&self, access: Access, keys: Keys) {
-        self.access.store(access.bits(), Relaxed);
-        self.lkey.store(keys.lkey().get(), Relaxed);
-        self.rkey.store(keys.rkey().get(), Relaxed);
-    }
-}
+use crate::{Error, Pd, RemoteAddr, Result, Status};
 
 /// A part of a region. `active` lies within `extent`, which lies within the region.
 #[derive(Clone)]
@@ -79,7 +22,7 @@ pub struct Span {
 
 impl Span {
     pub(crate) fn whole(region: Counted<Region>) -> Self {
-        let extent = 0..region.backing.bytes().len();
+        let extent = 0..region.bytes().len();
         Self { region, active: extent.clone(), extent }
     }
 
@@ -88,8 +31,18 @@ impl Span {
         &self.region
     }
 
+    /// Covers all of the region again, whose memory may be another by now.
+    ///
+    /// # Safety
+    ///
+    /// The region has no other token.
+    pub(crate) unsafe fn cover(&mut self) {
+        self.extent = 0..self.region.bytes().len();
+        self.reset_range();
+    }
+
     pub(crate) fn is_whole(&self) -> bool {
-        self.capacity() == self.region.backing.bytes().len()
+        self.capacity() == self.region.bytes().len()
     }
 
     #[inline]
@@ -99,9 +52,9 @@ impl Span {
 
     /// The active bytes.
     #[inline]
-    pub(super) fn bytes(&self) -> NonNull<[u8]> {
+    pub(crate) fn bytes(&self) -> NonNull<[u8]> {
         // SAFETY: the active range lies within the region.
-        let start = unsafe { self.region.backing.bytes().cast::<u8>().add(self.active.start) };
+        let start = unsafe { self.region.bytes().cast::<u8>().add(self.active.start) };
         NonNull::slice_from_raw_parts(start, self.active.len())
     }
 
@@ -154,21 +107,21 @@ impl Span {
 
     #[inline]
     fn address(&self) -> u64 {
-        self.bytes().addr().get() as u64
+        self.region.attr().address().wrapping_add(self.active.start as u64)
     }
 
-    pub(super) fn remote(&self) -> RemoteAddr {
-        RemoteAddr::new(self.address(), Rkey::new(self.region.rkey.load(Relaxed)))
+    pub(crate) fn remote(&self) -> RemoteAddr {
+        RemoteAddr::new(self.address(), self.region.attr().rkey())
     }
 
     /// The active bytes, as a segment for a QP in `pd`.
     #[inline]
     pub(crate) fn sge(&self, pd: Pd) -> Result<Sge> {
         let subject = "the buffer belongs to another protection domain";
-        ensure(self.region.pd == pd, Status::InvalidParameterMix, subject)?;
+        ensure(self.region.attr().pd() == pd, Status::InvalidParameterMix, subject)?;
         let len = u32::try_from(self.active.len())
             .map_err(|_| Error::new(Status::InvalidParameter, "max_message_size"))?;
-        Ok(Sge::new(self.address(), len, Lkey::new(self.region.lkey.load(Relaxed))))
+        Ok(Sge::new(self.address(), len, self.region.attr().lkey()))
     }
 }
 

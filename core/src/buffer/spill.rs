@@ -25,15 +25,27 @@ struct Slot {
 }
 
 impl Spill {
+    /// The slots for a queue of `depth` requests, each of that many segments.
+    pub(crate) const fn slots(depth: u32, segments: u32) -> usize {
+        (depth as usize).saturating_mul(segments.saturating_sub(1) as usize)
+    }
+
     pub(crate) const fn bytes(slots: usize) -> usize {
+        if slots == 0 {
+            return 0;
+        }
         Counted::<Mutex<Pool>>::BYTES.saturating_add(Arena::bytes_for::<Slot>(slots))
     }
 
-    pub(crate) fn new(arena: Arena, len: usize) -> Result<Self> {
+    /// No slots need no pool.
+    pub(crate) fn new(arena: Arena, len: usize) -> Result<Option<Self>> {
+        if len == 0 {
+            return Ok(None);
+        }
         let slots =
             arena.block(len, |index| Slot { segment: None, next: index.wrapping_add(1) })?;
         let pool = Mutex::new(Pool { slots, first_free: 0, free: len });
-        Counted::new(arena, pool).map(Self).map_err(Refused::discard)
+        Counted::new(arena, pool).map(Self).map(Some).map_err(Refused::discard)
     }
 
     /// Only the QP takes slots, so this can grow behind its back but not shrink.

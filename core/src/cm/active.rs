@@ -40,7 +40,9 @@ impl Manager {
         let local = self.bind(local, context.provider.random())?;
         context.check_qp(qp, port)?;
         let path = AddressVector::new(port, source, peer.ip().into());
-        let path = path.with_grh(path.grh().with_traffic_class(params.traffic_class()));
+        let path = path
+            .with_grh(path.grh().with_traffic_class(params.traffic_class()))
+            .with_service_level(params.service_level());
 
         self.make_room();
         let (slot_mask, guid) = (self.slot_mask(), self.guid);
@@ -107,14 +109,15 @@ impl Manager {
     }
 }
 
-/// The port and GID to reach `peer` from: `local` if that is given, and otherwise the first of the
-/// same family, with active ports first.
+/// The port and GID to reach `peer` from: `local` if that is given, and otherwise the provider's
+/// choice, or else the first of the same family, with active ports first.
 fn route<P: Provider + ?Sized>(
     provider: &P,
     local: Option<IpAddr>,
     peer: IpAddr,
 ) -> Result<(Port, Gid)> {
-    let local = local.filter(|ip| !ip.is_unspecified());
+    let local =
+        local.filter(|ip| !ip.is_unspecified()).or_else(|| Some(provider.source_for(peer)?.ip()));
     let suitable = ports::addresses(provider).filter(|(_, gid)| {
         gid.ip().is_ipv4() == peer.is_ipv4() && local.is_none_or(|ip| ip == gid.ip())
     });
@@ -145,7 +148,7 @@ fn request(connection: &Connection, guid: Guid, params: &ConnectParams<'_>) -> R
             flow_rate: (grh.flow_label() << 12).into(),
             traffic_class: grh.traffic_class(),
             hop_limit: grh.hop_limit(),
-            service_level: 0,
+            service_level: connection.path.service_level() << 4,
             ack_timeout: terms.ack_timeout.get() << 3,
         },
         addresses: IpHeader::new(info.local, info.peer.ip()),

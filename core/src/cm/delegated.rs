@@ -88,6 +88,7 @@ impl Manager {
                 self.timers.set(endpoint.index(), connection.terms.last_answer(now));
             } else {
                 self.give_up(context, endpoint, now);
+                self.has_news = true;
             }
         }
         if is_more { Some(now) } else { self.timers.next() }
@@ -96,6 +97,7 @@ impl Manager {
     /// Acts on one piece of news, if there is any.
     fn take_progress<P: Provider + ?Sized>(&mut self, context: &mut Context<'_, P>) -> Option<()> {
         let (endpoint, progress) = context.provider.connector()?.next_progress()?;
+        self.has_news = true;
         let live = self.endpoints.get_mut(endpoint).ok().filter(|c| !c.info.state.has_ended());
         let Some(connection) = live else { return Some(()) };
         let is_connecting = connection.info.state == EndpointState::Connecting;

@@ -13,7 +13,7 @@ use crate::queues::{QpRecord, Queues};
 use crate::storage::{Table, Timers};
 use crate::{
     AddressVector, Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant,
-    Listener, MadAddress, Mtu, Port, Provider, Qp, QpAttr, QpMask, QpState, Result, Status,
+    Listener, MadAddress, Mtu, Port, Provider, Qp, QpAttr, QpMask, QpState, QpType, Result, Status,
 };
 
 /// Ids hold the endpoint's slot in their low bits, and need some random ones above.
@@ -29,6 +29,8 @@ pub(crate) struct Manager {
     pub(super) ack_delay: u8,
     pub(super) arrivals: u64,
     is_supported: bool,
+    /// A listener or an endpoint may have changed since its task was last woken.
+    pub(crate) has_news: bool,
     pub(crate) counters: CmCounters,
 }
 
@@ -48,11 +50,10 @@ pub(crate) struct Context<'a, P: ?Sized> {
 impl<P: Provider + ?Sized> Context<'_, P> {
     /// Checks that `qp` is free to be connected on `port`, and says whether it is still in `Reset`.
     pub(super) fn check_qp(&self, qp: Qp, port: Port) -> Result<bool> {
-        ensure(
-            !self.queues.qps.get(qp)?.is_bound,
-            Status::ConnectionActive,
-            "another endpoint uses the QP",
-        )?;
+        let record = self.queues.qps.get(qp)?;
+        let is_rc = record.config.qp_type() == QpType::Rc;
+        ensure(is_rc, Status::InvalidParameterMix, "an endpoint connects only RC QPs")?;
+        ensure(!record.is_bound, Status::ConnectionActive, "another endpoint uses the QP")?;
         let attr = self.queues.query(self.provider, qp)?;
         let is_reset = attr.state() == QpState::Reset;
         ensure(
@@ -152,6 +153,7 @@ impl Manager {
             guid: device.node_guid(),
             ack_delay: device.ack_delay().min(31),
             arrivals: 0,
+            has_news: false,
             is_supported: device.capabilities().contains(Capabilities::CONNECTIONS),
             counters: CmCounters::default(),
         })

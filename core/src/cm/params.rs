@@ -59,6 +59,9 @@ params! {
     max_mtu, with_max_mtu: Mtu = Mtu::B4096;
     /// The traffic class: on RoCEv2, the DSCP and ECN bits. *Connect only.*
     traffic_class, with_traffic_class: u8 = 0;
+    /// The service level, 0 to 15: on a VLAN, the frames' priority. Linux works its own out from the
+    /// traffic class. *Connect only.*
+    service_level, with_service_level: u8 = 0;
     /// How long to wait for the answer to a connection message; about a second unless set.
     /// *Connect only.*
     cm_timeout, with_cm_timeout: AckTimeout = AckTimeout::new(18);
@@ -91,6 +94,7 @@ impl ConnectParams<'_> {
             (self.rnr_retry < 8, "rnr_retry"),
             (self.rnr_delay.get() < 32, "rnr_delay"),
             (self.retry_count < 8, "retry_count"),
+            (self.service_level < 16, "service_level"),
             (self.ack_timeout.get() < 32, "ack_timeout"),
             ((1..32).contains(&self.cm_timeout.get()), "cm_timeout"),
             (self.cm_retries < 16, "cm_retries"),

@@ -303,8 +303,9 @@ fn requested(
     (peer, local): (SocketAddr, SocketAddr),
 ) -> Connection {
     let grh = from.path().grh().with_traffic_class(req.path.traffic_class);
+    let path = from.path().with_grh(grh.with_flow_label(req.path.flow_rate.get() >> 12));
     let terms = QpAttr::ZERO
-        .with_path(from.path().with_grh(grh.with_flow_label(req.path.flow_rate.get() >> 12)))
+        .with_path(path.with_service_level(req.path.service_level >> 4))
         .with_path_mtu(mtu)
         .with_destination_qpn(req.qpn_responder_resources.qpn())
         .with_send_psn(req.psn_retries.psn())

@@ -42,6 +42,7 @@ impl Manager {
             self.on_timer(context, endpoint, now);
             worked = true;
         }
+        self.has_news |= worked;
         // Whatever was done here may have left work for the provider.
         if worked { Some(now) } else { self.timers.next() }
     }

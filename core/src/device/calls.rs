@@ -4,6 +4,7 @@
 use core::task::Waker;
 
 use super::Device;
+use super::waits::Waiters;
 use crate::event::Call;
 use crate::handle::Handle;
 use crate::storage::Marks;
@@ -14,6 +15,7 @@ pub(super) struct Calls {
     pub(super) cqs: Marks,
     /// Some client may have news, or be closed with a task waiting.
     pub(super) for_clients: bool,
+    pub(super) waiters: Waiters,
     /// The device is behind a lock, whose holder makes the calls after releasing it.
     is_deferred: bool,
     /// Tasks whose place another has taken, or whose object is gone.
@@ -24,13 +26,14 @@ pub(super) struct Calls {
 
 impl Calls {
     pub(super) const fn bytes(capacity: &Capacity) -> usize {
-        Marks::bytes(capacity.cqs())
+        Marks::bytes(capacity.cqs()).saturating_add(Waiters::bytes(capacity))
     }
 
     pub(super) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
         Ok(Self {
             cqs: Marks::new(arena, capacity.cqs())?,
             for_clients: false,
+            waiters: Waiters::new(arena, capacity)?,
             is_deferred: false,
             displaced: heapless::Vec::new(),
             runner: None,
@@ -100,7 +103,10 @@ impl<P: Provider + ?Sized> Device<P> {
                 call => return call,
             }
         }
-        let deadline = self.deadline;
+        if let Some(waker) = self.next_waiter() {
+            return Some(Call::Wake(waker));
+        }
+        let deadline = self.deadline();
         let runner =
             self.calls.runner.take_if(|(_, due)| Instant::earliest(deadline, *due) != *due);
         runner.map(|(waker, _)| waker).or_else(|| self.calls.displaced.pop()).map(Call::Wake)

@@ -7,7 +7,7 @@ use crate::error::ensure;
 use crate::event::EventQueue;
 use crate::handle::{DeviceId, Handle};
 use crate::storage::Block;
-use crate::{Arena, CompletionHandler, Error, EventHandler, Provider, Result, Status};
+use crate::{Arena, Capacity, CompletionHandler, Error, EventHandler, Provider, Result, Status};
 
 pub(super) struct ClientRecord {
     pub(super) id: DeviceId,
@@ -23,12 +23,12 @@ pub(super) struct ClientRecord {
 }
 
 impl ClientRecord {
-    fn new() -> Result<Self> {
+    fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
         Ok(Self {
             id: DeviceId::unique()?,
             context: 0,
             is_closed: false,
-            events: EventQueue::default(),
+            events: EventQueue::new(arena, capacity.events())?,
             waiter: None,
             on_event: None,
             on_completion: None,
@@ -57,14 +57,16 @@ pub(crate) struct Ticket {
 }
 
 impl Clients {
-    pub(super) const fn bytes(others: u32) -> usize {
-        Arena::bytes_for::<Option<ClientRecord>>(others as usize)
+    pub(super) const fn bytes(capacity: &Capacity) -> usize {
+        let others = capacity.clients() as usize;
+        let events = EventQueue::bytes(capacity.events()).saturating_mul(others.saturating_add(1));
+        Arena::bytes_for::<Option<ClientRecord>>(others).saturating_add(events)
     }
 
-    pub(super) fn new(arena: Arena, others: u32) -> Result<Self> {
+    pub(super) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
         Ok(Self {
-            first: ClientRecord::new()?,
-            others: arena.block(others as usize, |_| None)?,
+            first: ClientRecord::new(arena, capacity)?,
+            others: arena.block(capacity.clients() as usize, |_| None)?,
             current: None,
             is_handed_over: false,
             open_others: 0,
@@ -109,7 +111,7 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// Makes this client the device's connection manager until it closes. It then gets the
     /// [`CommEstablished`](crate::EventKind::CommEstablished) events of every client's QPs, and may
-    /// ask for their [numbers](Self::qpn).
+    /// ask for their [numbers](Self::qpn) and create [QP 1](crate::QpType::Gsi).
     ///
     /// # Errors
     ///
@@ -152,7 +154,7 @@ impl<P: Provider + ?Sized> Device<P> {
         let (slot, free) = slots
             .find(|(_, slot)| slot.is_none())
             .ok_or(Error::new(Status::InsufficientResources, "max_clients"))?;
-        let id = free.insert(ClientRecord::new()?).id;
+        let id = free.insert(ClientRecord::new(self.arena, &self.limits)?).id;
         self.clients.open_others = self.clients.open_others.saturating_add(1);
         self.hasten();
         Ok(Ticket { slot, id })

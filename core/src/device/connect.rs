@@ -38,7 +38,7 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// Stops listening, and rejects the requests that were not taken. The others are unaffected.
     pub fn destroy_listener(&mut self, listener: Listener) -> Result<()> {
-        self.hasten();
+        self.stir();
         self.own(listener)?;
         let (cm, mut context) = self.cm();
         cm.destroy_listener(&mut context, listener)
@@ -51,8 +51,8 @@ impl<P: Provider + ?Sized> Device<P> {
     ///
     /// # Errors
     ///
-    /// `BufferOverflow` for more than 56 bytes of private data, `InvalidState` if the QP is in
-    /// another state, `InvalidAddress` if the device has no address that suits, `HostUnreachable`
+    /// `BufferOverflow` for more than 56 bytes of private data, `InvalidParameterMix` unless the QP
+    /// is an RC one, `InvalidState` if it is in another state, `InvalidAddress` if the device has no address that suits, `HostUnreachable`
     /// if its port is down, and `InsufficientResources` if it has as many endpoints as it can.
     pub fn connect(
         &mut self,
@@ -76,7 +76,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// not a waiting request or the QP is in another state, and the endpoint's own error if the
     /// peer has given up.
     pub fn accept(&mut self, endpoint: Endpoint, qp: Qp, params: &ConnectParams<'_>) -> Result<()> {
-        self.hasten();
+        self.stir();
         self.own(endpoint).and(self.own(qp))?;
         let (cm, mut context) = self.cm();
         cm.accept(&mut context, endpoint, qp, params)
@@ -89,7 +89,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// `BufferOverflow` for more than 148 bytes of private data, and otherwise as for
     /// [`accept`](Self::accept).
     pub fn reject(&mut self, endpoint: Endpoint, private_data: &[u8]) -> Result<()> {
-        self.hasten();
+        self.stir();
         self.own(endpoint)?;
         let (cm, mut context) = self.cm();
         cm.reject(&mut context, endpoint, private_data)
@@ -99,7 +99,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// at once, so wait for the completions that matter first. This does nothing to an endpoint that
     /// has already ended.
     pub fn disconnect(&mut self, endpoint: Endpoint) -> Result<()> {
-        self.hasten();
+        self.stir();
         self.own(endpoint)?;
         let (cm, mut context) = self.cm();
         cm.disconnect(&mut context, endpoint)
@@ -115,6 +115,12 @@ impl<P: Provider + ?Sized> Device<P> {
     pub fn destroy_endpoint(&mut self, endpoint: Endpoint) -> Result<()> {
         self.disconnect(endpoint)?;
         self.cm.release(endpoint)
+    }
+
+    /// Notes that a verb may leave work for the next poll, and end some task's wait.
+    fn stir(&mut self) {
+        self.hasten();
+        self.cm.has_news = true;
     }
 
     /// The connection manager's counts of what it dropped.

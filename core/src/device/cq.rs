@@ -5,7 +5,7 @@
 use super::Device;
 use crate::error::ensure;
 use crate::queues::CqRecord;
-use crate::{Completion, Cq, Provider, Result, Status};
+use crate::{Capabilities, Completion, Cq, Provider, Result, Status};
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Creates a completion queue for `depth` requests. A request takes its room when it is posted
@@ -20,11 +20,52 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     pub(super) fn create_any_cq(&mut self, depth: u32, raw: bool) -> Result<Cq> {
-        self.ensure_open()?;
-        ensure((1..=self.limits.cq_depth()).contains(&depth), Status::InvalidParameter, "depth")?;
+        self.check_depth(depth)?;
         self.queues.cqs.insert(self.id, |cq| {
             let record = CqRecord::new(self.arena, depth, raw)?;
             self.provider.create_cq(cq, depth).map(|()| record)
+        })
+    }
+
+    fn check_depth(&self, depth: u32) -> Result<()> {
+        self.ensure_open()?;
+        ensure((1..=self.limits.cq_depth()).contains(&depth), Status::InvalidParameter, "depth")
+    }
+
+    /// The depth that a CQ was created or resized with.
+    pub fn cq_depth(&self, cq: Cq) -> Result<u32> {
+        self.cq(cq).map(|record| record.depth)
+    }
+
+    /// Changes a CQ's depth, and keeps its requests and completions. Both sizes are in the arena for a
+    /// moment.
+    ///
+    /// # Errors
+    ///
+    /// `NotSupported` without [`Capabilities::RESIZE_CQ`], `BufferOverflow` if more than `depth` of its
+    /// room is taken, and otherwise as for [`create_cq`](Self::create_cq).
+    pub fn resize_cq(&mut self, cq: Cq, depth: u32) -> Result<()> {
+        self.cq(cq)?;
+        self.require(Capabilities::RESIZE_CQ, "resizing a CQ")?;
+        self.check_depth(depth)?;
+        self.queues.cqs.get_mut(cq)?.resize(&mut self.provider, self.arena, cq, depth)
+    }
+
+    /// How many completions a CQ has, safe or raw. They stay there.
+    pub fn peek_cq(&mut self, cq: Cq) -> Result<usize> {
+        self.own(cq)?;
+        self.queues.peek(&mut self.provider, cq, usize::MAX)
+    }
+
+    /// Takes completions one by one, until there is none or a poll has failed. Those that the iterator
+    /// does not reach stay.
+    #[inline]
+    pub fn completions(&mut self, cq: Cq) -> impl Iterator<Item = Result<Completion>> {
+        let mut has_failed = false;
+        core::iter::from_fn(move || {
+            let next = if has_failed { None } else { self.poll_cq(cq).transpose() };
+            has_failed |= matches!(next, Some(Err(_)));
+            next
         })
     }
 

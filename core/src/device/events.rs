@@ -4,6 +4,7 @@ use core::task::{Context, Poll};
 
 use super::Device;
 use super::calls::register;
+use crate::queues::Queues;
 use crate::{Event, EventHandler, EventKind, Provider, Result, ports};
 
 impl<P: Provider + ?Sized> Device<P> {
@@ -34,7 +35,7 @@ impl<P: Provider + ?Sized> Device<P> {
         Poll::Pending
     }
 
-    /// Acknowledges an event, so that its CQ or QP can be destroyed.
+    /// Acknowledges an event, so that its CQ, QP or SRQ can be destroyed.
     pub fn ack_event(&mut self, event: Event) {
         self.count_unacked(event.kind(), -1);
     }
@@ -51,10 +52,12 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// An event about another client's object does not hold that object up.
     fn count_unacked(&mut self, kind: EventKind, change: i32) {
-        let count = match (kind.qp(), kind.cq()) {
+        let Queues { qps, cqs, srqs, .. } = &mut self.queues;
+        let count = match (kind.qp(), kind.cq(), kind.srq()) {
             _ if kind.owner() != Some(self.id) => return,
-            (Some(qp), _) => self.queues.qps.get_mut(qp).map(|record| &mut record.unacked_events),
-            (_, Some(cq)) => self.queues.cqs.get_mut(cq).map(|record| &mut record.unacked_events),
+            (Some(qp), ..) => qps.get_mut(qp).map(|record| &mut record.unacked_events),
+            (_, Some(cq), _) => cqs.get_mut(cq).map(|record| &mut record.unacked_events),
+            (.., Some(srq)) => srqs.get_mut(srq).map(|record| &mut record.unacked_events),
             _ => return,
         };
         if let Ok(count) = count {

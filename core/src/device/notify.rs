@@ -7,7 +7,48 @@ use super::calls::register;
 use crate::error::ensure;
 use crate::{Arm, Capabilities, Completion, CompletionHandler, Cq, Provider, Result, Status};
 
+/// What [`Device::poll_and_rearm`] found.
+#[derive(Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[must_use = "this may hold a completion"]
+pub enum Polled<T = Completion> {
+    /// A completion, and more wait. The CQ was not armed: poll again.
+    More(T),
+    /// The last completion. The CQ is armed.
+    Last(T),
+    /// No completion. The CQ is armed.
+    Empty,
+    /// A completion. The CQ is armed, but some came meanwhile that may not notify: poll again.
+    Again(T),
+}
+
 impl<P: Provider + ?Sized> Device<P> {
+    /// Takes the oldest completion, and [arms](Self::arm_cq) the CQ if that leaves it empty. Call it
+    /// until it gives `Last` or `Empty`, and no completion can then go unnoticed.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`poll_cq`](Self::poll_cq) and [`arm_cq`](Self::arm_cq). No completion is taken.
+    pub fn poll_and_rearm(&mut self, cq: Cq, arm: Arm) -> Result<Polled> {
+        self.take_and_rearm(cq, arm, |device| device.poll_cq(cq))
+    }
+
+    pub(super) fn take_and_rearm<T>(
+        &mut self,
+        cq: Cq,
+        arm: Arm,
+        take: impl FnOnce(&mut Self) -> Result<Option<T>>,
+    ) -> Result<Polled<T>> {
+        self.own(cq)?;
+        let before = self.queues.peek(&mut self.provider, cq, 2)?;
+        if before > 1 {
+            return Ok(take(self)?.map_or(Polled::Empty, Polled::More));
+        }
+        self.arm_cq(cq, arm)?;
+        let is_last = before == 1 && self.queues.peek(&mut self.provider, cq, 2)? == 1;
+        Ok(take(self)?.map_or(Polled::Empty, if is_last { Polled::Last } else { Polled::Again }))
+    }
+
     /// Has the CQ's handler, or else the client's, called once when the CQ gets what `arm` names.
     /// Poll once more after arming, since completions that are already there do not count. A call
     /// may come with nothing new to take.

@@ -5,9 +5,9 @@
 use super::Device;
 use super::state::{PdRecord, RegionRecord};
 use crate::error::ensure;
-use crate::{Pd, Provider, Result, Status};
+use crate::{Pd, PdConfig, Provider, Result, Status};
 
-const IN_USE: &str = "the PD still has QPs or memory regions";
+const IN_USE: &str = "the PD still has objects";
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Creates a protection domain.
@@ -16,23 +16,33 @@ impl<P: Provider + ?Sized> Device<P> {
     ///
     /// `InsufficientResources` if the device has as many as it can.
     pub fn create_pd(&mut self) -> Result<Pd> {
+        self.create_pd_with(&PdConfig::new())
+    }
+
+    /// Creates a protection domain with a limit on its address handles, or for special QPs.
+    ///
+    /// # Errors
+    ///
+    /// As for [`create_pd`](Self::create_pd).
+    pub fn create_pd_with(&mut self, config: &PdConfig) -> Result<Pd> {
         self.ensure_open()?;
-        self.pds
-            .insert(self.id, |pd| self.provider.create_pd(pd).map(|()| PdRecord { children: 0 }))
+        let record = PdRecord { config: *config, children: 0, address_handles: 0 };
+        self.pds.insert(self.id, |pd| self.provider.create_pd(pd).map(|()| record))
     }
 
     /// Destroys a protection domain, and with it any of its regions whose tokens were all dropped.
     ///
     /// # Errors
     ///
-    /// `Busy` if it has a QP, a raw region, or a region with a token.
+    /// `Busy` if it has any other object.
     pub fn destroy_pd(&mut self, pd: Pd) -> Result<()> {
-        let children = self.pds.get(self.own(pd)?)?.children as usize;
-        let is_orphan = |record: &RegionRecord| record.pd == pd && record.is_orphan();
+        let children = self.pd(pd)?.children as usize;
         if children > 0 {
-            let orphans = self.regions.iter().filter(|(_, record)| is_orphan(record)).count();
-            ensure(orphans == children, Status::Busy, IN_USE)?;
-            self.release_regions(is_orphan)?;
+            let is_here = |record: &RegionRecord| record.attr.pd() == pd;
+            let regions = self.regions.iter().filter(|(_, record)| is_here(record)).count();
+            ensure(regions == children, Status::Busy, IN_USE)?;
+            // With no QP left, no peer can tell that these go even if the PD then stays.
+            self.release_regions(|record| is_here(record) && record.is_orphan())?;
         }
         self.release_pd(pd)
     }
@@ -42,6 +52,10 @@ impl<P: Provider + ?Sized> Device<P> {
         // SAFETY: nothing is left in it.
         unsafe { self.provider.destroy_pd(pd) }?;
         self.pds.remove(pd).map(drop)
+    }
+
+    pub(super) fn pd(&self, pd: Pd) -> Result<&PdRecord> {
+        self.pds.get(self.own(pd)?)
     }
 
     pub(super) fn count_child(&mut self, pd: Pd, change: i32) {

@@ -4,13 +4,14 @@ use super::Device;
 use super::calls::Calls;
 use super::clients::Clients;
 use crate::event::Notice;
-use crate::queues::Queues;
-use crate::{EventKind, Instant, PortChanges, Provider};
+use crate::queues::{LastWqe, Queues};
+use crate::{EventKind, Instant, PortChanges, Provider, Qp};
 
 /// What a poll's notices leave to be done once the provider is no longer borrowed.
 #[derive(Default)]
 struct Damage {
     some_qps: bool,
+    suspects: bool,
     every_qp: bool,
     is_removed: bool,
 }
@@ -22,6 +23,9 @@ impl<P: Provider + ?Sized> Device<P> {
     pub fn poll(&mut self, now: Instant) -> Option<Instant> {
         let is_stopped = self.is_removed || self.clients.is_empty();
         self.deadline = if is_stopped { None } else { self.run(now) };
+        if self.queues.has_last_wqes {
+            self.report_last_wqes();
+        }
         self.make_calls();
         self.deadline
     }
@@ -30,7 +34,11 @@ impl<P: Provider + ?Sized> Device<P> {
     /// that leave work for it bring this forward.
     #[inline]
     pub fn deadline(&self) -> Option<Instant> {
-        if self.queues.has_flushed { Some(Instant::ZERO) } else { self.deadline }
+        if self.queues.has_flushed || self.queues.has_last_wqes {
+            Some(Instant::ZERO)
+        } else {
+            self.deadline
+        }
     }
 
     /// Makes sure that whatever happens next raises the device's interrupt or makes its descriptor
@@ -52,16 +60,24 @@ impl<P: Provider + ?Sized> Device<P> {
 
     #[inline]
     fn run(&mut self, now: Instant) -> Option<Instant> {
-        let Self { provider, queues, clients, calls, .. } = self;
+        let Self { provider, queues, clients, calls, cm, .. } = self;
+        queues.now = now;
         let mut damage = Damage::default();
         let deadline = provider.poll(now, &mut |notice| match notice {
             Notice::Completion(cq) => calls.cqs.insert(cq.index()),
             Notice::Removed => damage.is_removed = true,
+            Notice::ConnectionRequest(_) => cm.has_news = true,
+            Notice::Object(EventKind::LastWqeReached(qp)) => {
+                damage.note_last_wqe(qp, queues);
+            }
             _ => {
                 damage.note(notice, queues);
                 deliver(notice, clients, calls);
             }
         });
+        if damage.suspects {
+            self.queues.examine_suspects(&mut self.provider);
+        }
         if damage.is_removed {
             self.remove();
             return None;
@@ -73,9 +89,32 @@ impl<P: Provider + ?Sized> Device<P> {
         let (cm, mut context) = self.cm();
         Instant::earliest(deadline, cm.poll(&mut context, now))
     }
+
+    #[cold]
+    fn report_last_wqes(&mut self) {
+        self.queues.has_last_wqes = false;
+        let mut slot = 0;
+        while let Some(qp) = self.queues.qps.next_from(&mut slot, |_| true) {
+            if let Ok(record) = self.queues.qps.get_mut(qp)
+                && record.last_wqe == LastWqe::Due
+            {
+                record.last_wqe = LastWqe::Reported;
+                let notice = Notice::Object(EventKind::LastWqeReached(qp));
+                deliver(notice, &mut self.clients, &mut self.calls);
+            }
+        }
+    }
 }
 
 impl Damage {
+    /// The device's word may be about an earlier failure of a QP that has been reset since, so it is
+    /// only a reason to look.
+    fn note_last_wqe(&mut self, qp: Qp, queues: &mut Queues) {
+        if let Ok(record) = queues.qps.get_mut(qp) {
+            (record.is_suspect, self.suspects) = (true, true);
+        }
+    }
+
     fn note(&mut self, notice: Notice, queues: &mut Queues) {
         match notice {
             Notice::PortChanged(_, changes) => {

@@ -6,43 +6,88 @@ use super::Device;
 use crate::error::ensure;
 use crate::queues::{Poster, QpRecord};
 use crate::{
-    Batch, Provider, Qp, QpAttr, QpConfig, QpSizes, QpType, Qpn, Refused, Request, Result, Sink,
-    Source, Status,
+    Batch, Capabilities, Error, Port, Provider, Qkey, Qp, QpAttr, QpConfig, QpMask, QpSizes,
+    QpState, QpType, Qpn, Refused, Request, Result, Sink, Source, Status,
 };
+
+/// A QP with an SRQ has no receive queue.
+const fn sizes_for(config: &QpConfig, sizes: QpSizes) -> QpSizes {
+    if config.srq().is_some() { sizes.with_recv_depth(0).with_recv_segments(0) } else { sizes }
+}
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Creates a QP in the reset state. It is a raw QP if its CQs are raw.
     ///
+    /// A special QP needs a [special PD](crate::PdConfig::is_special), and QP 1 needs the
+    /// [connection manager's role](Self::claim_cm_role) too: while it receives, the port's listeners
+    /// and endpoints do not.
+    ///
     /// # Errors
     ///
-    /// `InvalidParameter` for a size above the device's limit, `InvalidParameterMix` if only one CQ
-    /// is raw, `NotSupported` for a type other than RC, `InsufficientResources` if the device has
-    /// as many QPs as it can, and `NoMemory` if the arena has no room.
+    /// | Status | Why |
+    /// |---|---|
+    /// | `NotSupported` | The device lacks the capability for its type. |
+    /// | `InvalidParameter` | A size is above the device's limit. |
+    /// | `InvalidParameterMix` | Only some of its CQs and SRQ are raw, or its PD or SRQ does not suit its type. |
+    /// | `AccessViolation` | It is QP 1, and this client is not the connection manager. |
+    /// | `InsufficientResources` | The device has as many QPs as it can, or the CQ has no room for the SRQ's depth. |
+    /// | `NoMemory` | The arena has no room. |
     pub fn create_qp(&mut self, config: &QpConfig) -> Result<Qp> {
         self.ensure_open()?;
-        ensure(config.qp_type() != QpType::Unknown, Status::InvalidParameter, "qp_type")?;
-        ensure(config.qp_type() == QpType::Rc, Status::NotSupported, "qp_type")?;
-        ensure(config.srq().is_none(), Status::InvalidHandle, "srq")?;
-        self.pds.get(self.own(config.pd())?)?;
-        let is_raw = |cq| self.cq(cq).map(|record| record.ledger.is_none());
-        let raw = is_raw(config.send_cq())?;
+        self.check_type(config)?;
+        let (is_raw, mix) =
+            (self.cq(config.send_cq())?.ledger.is_none(), Status::InvalidParameterMix);
         ensure(
-            raw == is_raw(config.recv_cq())?,
-            Status::InvalidParameterMix,
+            is_raw == self.cq(config.recv_cq())?.ledger.is_none(),
+            mix,
             "only one of the CQs is raw",
         )?;
-        self.check_sizes(&config.sizes())?;
+        if let Some(srq) = config.srq() {
+            ensure(is_raw == self.srq(srq)?.is_raw(), mix, "only the SRQ or only the CQs are raw")?;
+        }
+        let sizes = sizes_for(config, config.sizes());
+        self.check_sizes(&sizes)?;
         let reads = u8::try_from(self.limits.reads()).unwrap_or(u8::MAX);
+        let reads = if config.qp_type() == QpType::Rc { reads } else { 0 };
         let config = config
+            .with_sizes(sizes)
             .with_initiator_depth(config.initiator_depth().min(reads))
             .with_responder_resources(config.responder_resources().min(reads));
-        let qp = self.queues.qps.insert(self.id, |qp| {
-            let mut record = QpRecord::new(self.arena, config, raw)?;
-            record.qpn = self.provider.create_qp(qp, &config)?;
+        self.queues.reserve_for(&config)?;
+        let created = self.queues.qps.insert(self.id, |qp| {
+            let mut record = QpRecord::new(self.arena, config, is_raw, self.capabilities)?;
+            // This is how core learns which QP took a receive of a safe SRQ.
+            let is_found_by_slot = !is_raw && config.srq().is_some();
+            let context = if is_found_by_slot { qp.index() as u64 } else { config.context() };
+            record.qpn = self.provider.create_qp(qp, &config.with_context(context))?;
             Ok(record)
-        })?;
-        self.count_user(&config, 1);
-        Ok(qp)
+        });
+        match created {
+            Ok(_) => self.count_user(&config, 1),
+            Err(_) => self.queues.release_for(&config),
+        }
+        created
+    }
+
+    fn check_type(&self, config: &QpConfig) -> Result<()> {
+        let qp_type = config.qp_type();
+        let needs = match qp_type {
+            QpType::Rc => Capabilities::empty(),
+            QpType::Uc => Capabilities::UC,
+            QpType::Ud => Capabilities::UD,
+            QpType::RawEthernet => Capabilities::RAW_ETHERNET,
+            QpType::Smi => Capabilities::SMI_QP,
+            QpType::Gsi => Capabilities::GSI_QP,
+            QpType::Rd => return Err(Error::new(Status::NotSupported, "reliable datagram")),
+            QpType::Unknown => return Err(Error::new(Status::InvalidParameter, "qp_type")),
+        };
+        self.require(needs, "qp_type")?;
+        let suits_pd = self.pd(config.pd())?.config.is_special() || !qp_type.is_special();
+        ensure(suits_pd, Status::InvalidParameterMix, "a special QP needs a special PD")?;
+        let suits_srq = config.srq().is_none() || qp_type.is_connected() || qp_type == QpType::Ud;
+        ensure(suits_srq, Status::InvalidParameterMix, "a QP of this type cannot have an SRQ")?;
+        let is_allowed = qp_type != QpType::Gsi || self.clients.cm_role == Some(self.id);
+        ensure(is_allowed, Status::AccessViolation, "QP 1 needs the connection manager's role")
     }
 
     fn check_sizes(&self, sizes: &QpSizes) -> Result<()> {
@@ -60,6 +105,9 @@ impl<P: Provider + ?Sized> Device<P> {
 
     fn count_user(&mut self, config: &QpConfig, change: i32) {
         self.count_child(config.pd(), change);
+        if let Some(Ok(record)) = config.srq().map(|srq| self.queues.srqs.get_mut(srq)) {
+            record.users = record.users.saturating_add_signed(change);
+        }
         for cq in [config.send_cq(), config.recv_cq()] {
             if let Ok(record) = self.queues.cqs.get_mut(cq) {
                 record.users = record.users.saturating_add_signed(change);
@@ -73,9 +121,22 @@ impl<P: Provider + ?Sized> Device<P> {
         if is_cm { self.queues.qps.get(qp) } else { self.qp(qp) }.map(|record| record.qpn)
     }
 
-    /// What a QP was created with.
+    /// What a QP was created with, and its sizes and context word as they are now.
     pub fn qp_config(&self, qp: Qp) -> Result<QpConfig> {
         self.qp(qp).map(|record| record.config)
+    }
+
+    /// Sets a QP's [context word](QpConfig::context). Raw completions that are already in a CQ may
+    /// carry either.
+    pub fn set_qp_context(&mut self, qp: Qp, context: u64) -> Result<()> {
+        if self.qp(qp)?.is_raw {
+            // SAFETY: core finds nothing by a raw QP's word.
+            unsafe { self.provider.set_qp_context(qp, context) }?;
+        }
+        self.queues
+            .qps
+            .get_mut(qp)
+            .map(|record| record.config = record.config.with_context(context))
     }
 
     /// A QP's attributes, with its state as it is now.
@@ -90,24 +151,45 @@ impl<P: Provider + ?Sized> Device<P> {
     ///
     /// `InvalidState` if there is no such transition, `InvalidParameterMix` if it lacks a required
     /// attribute or has one that it does not take, and `InvalidParameter` for a value out of range.
-    /// The error names the attribute.
+    /// `NotSupported` if an attribute needs a capability that the device lacks. The error names the
+    /// attribute. `BufferOverflow` for sizes that would not hold the QP's requests.
     pub fn modify_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {
-        self.own(qp)?;
+        let sizes = sizes_for(&self.qp(qp)?.config, change.sizes());
         self.ensure_open()?;
         self.hasten();
-        self.queues.modify(&mut self.provider, qp, change)
+        if !change.mask().contains(QpMask::SIZES) {
+            return self.queues.modify(&mut self.provider, qp, change);
+        }
+        self.check_sizes(&sizes)?;
+        self.queues.resize(&mut self.provider, self.arena, qp, &change.with_sizes(sizes))
+    }
+
+    /// Takes a datagram or raw Ethernet QP from `Reset` to `Rts` on `port`, with its first P_Key. A
+    /// datagram QP then takes what is sent with `qkey`.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidParameterMix` for a QP that needs a peer, and those of [`modify_qp`](Self::modify_qp).
+    pub fn start_qp(&mut self, qp: Qp, port: Port, qkey: Qkey) -> Result<()> {
+        let qp_type = self.qp(qp)?.config.qp_type();
+        ensure(!qp_type.is_connected(), Status::InvalidParameterMix, "the QP needs a peer")?;
+        let init = QpAttr::init(port).with_qkey(qkey);
+        [init, QpAttr::to(QpState::Rtr), QpAttr::ready_to_send(self.random_psn())]
+            .into_iter()
+            .try_for_each(|change| self.modify_qp(qp, &change.only_for(qp_type)))
     }
 
     /// Destroys a QP. A safe QP's outstanding requests complete as `Flushed`, on their CQs.
     ///
     /// # Errors
     ///
-    /// `Busy` if an endpoint is connecting or connected with it, or it has an event that was not
-    /// acknowledged.
+    /// `Busy` if an endpoint is connecting or connected with it, it is attached to a multicast group,
+    /// or it has an event that was not acknowledged.
     pub fn destroy_qp(&mut self, qp: Qp) -> Result<()> {
         let record = self.qp(qp)?;
         ensure(!record.is_bound, Status::Busy, "an endpoint uses the QP")?;
         ensure(record.unacked_events == 0, Status::Busy, "the QP has an unacknowledged event")?;
+        ensure(!self.attachments.include(qp), Status::Busy, "the QP is attached to a group")?;
         if !record.is_raw {
             // If it will not stop, its completions say so, and destroying it may still work.
             let _ = self.queues.stop(&mut self.provider, qp);
@@ -120,6 +202,7 @@ impl<P: Provider + ?Sized> Device<P> {
         // SAFETY: core holds no more requests for it.
         unsafe { self.provider.destroy_qp(qp) }?;
         let record = self.queues.qps.remove(qp)?;
+        self.queues.release_for(&record.config);
         self.count_user(&record.config, -1);
         self.purge_events(|kind| kind.qp() == Some(qp));
         Ok(())
@@ -131,7 +214,7 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     #[inline]
-    fn poster(&mut self, qp: Qp, is_recv: bool) -> Result<Poster<'_, P>> {
+    pub(super) fn poster(&mut self, qp: Qp, is_recv: bool) -> Result<Poster<'_, P>> {
         self.own(qp)?;
         self.queues.poster(&mut self.provider, qp, is_recv)
     }
@@ -148,8 +231,9 @@ impl<P: Provider + ?Sized> Device<P> {
     /// | `DataOverrun` | There are more segments than the QP was created for. |
     /// | `BufferOverflow` | There are more inline bytes than the QP was created for. |
     /// | `InvalidState` | The QP is not yet ready to send. One that has failed takes the request, and flushes it. |
-    /// | `InvalidParameterMix` | A token is from another PD, the QP is raw, or a read or atomic has immediate data. |
-    /// | `InvalidParameter` | The message is above 2 GiB, or an atomic's is not 8 bytes. |
+    /// | `InvalidParameterMix` | A token or address handle is from another PD, the QP is raw or has no such operation, or the operation takes no immediate data. |
+    /// | `InvalidParameter` | The message is above 2 GiB, a datagram is above the MTU, or an atomic's is not 8 bytes. |
+    /// | `NotSupported` | The device lacks the capability for the operation. |
     #[inline]
     pub fn post_send<S: Source>(&mut self, qp: Qp, request: Request<S>) -> Result<(), Refused<S>> {
         self.hasten();
@@ -172,6 +256,8 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// Posts a receive for the peer's next send, or write with immediate data. Its tokens come back
     /// in its completion, which carries `context`. The QP can be in any state but `Reset`.
+    ///
+    /// A datagram's payload follows a 40-byte [prefix](crate::Grh::from_prefix), so leave room for both.
     ///
     /// # Errors
     ///

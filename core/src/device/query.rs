@@ -13,9 +13,16 @@ impl<P: Provider + ?Sized> Device<P> {
     /// it was opened with.
     pub fn query_device(&self) -> Result<DeviceAttr> {
         let limits = &self.limits;
-        Ok(self
-            .provider
-            .query_device()?
+        let attr = self.provider.query_device()?;
+        Ok(attr
+            .with_max_srqs(limits.srqs())
+            .with_max_srq_depth(attr.max_srq_depth().min(limits.queue_depth()))
+            .with_max_srq_segments(attr.max_srq_segments().min(limits.segments()))
+            .with_max_address_handles(limits.address_handles())
+            .with_max_windows(limits.windows())
+            .with_max_multicast_attachments(limits.attachments())
+            .with_max_multicast_groups(attr.max_multicast_groups().min(limits.attachments()))
+            .with_max_qps_per_group(attr.max_qps_per_group().min(limits.attachments()))
             .with_max_pds(limits.pds())
             .with_max_regions(limits.regions())
             .with_max_cqs(limits.cqs())
@@ -128,6 +135,8 @@ impl<P: Provider + ?Sized> Device<P> {
             Object::Pd(pd) => _ = self.pds.get(self.own(pd)?)?,
             Object::Cq(cq) => _ = self.cq(cq)?,
             Object::Qp(qp) => _ = self.qp(qp)?,
+            Object::Srq(srq) => _ = self.srq(srq)?,
+            Object::Ah(ah) => _ = self.query_ah(ah)?,
         }
         self.provider.provider_data(object)
     }

@@ -2,14 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use core::ptr::NonNull;
-
 use super::Device;
-use super::state::RegionRecord;
 use crate::error::ensure;
+use crate::operation::Operation;
 use crate::queues::QpRecord;
-use crate::request::{Keys, PostError, RecvRequest, SendRequest};
-use crate::{Access, Cq, Lkey, Mr, Pd, Provider, Qp, Result, Rkey, Status, WorkCompletion};
+use crate::request::{PostError, RecvRequest, SendRequest};
+use crate::{Arm, Cq, Pd, Polled, Provider, Qp, Result, Srq, SrqAttr, Status, WorkCompletion};
 
 /// A device's raw verbs, from [`Device::raw`].
 ///
@@ -17,7 +15,7 @@ use crate::{Access, Cq, Lkey, Mr, Pd, Provider, Qp, Result, Rkey, Status, WorkCo
 /// not signalled has no completion, a reset discards them, and a CQ can overflow. QPs are created,
 /// changed and connected as usual, and are raw if their CQs are.
 #[derive(Debug)]
-pub struct Raw<'a, P: Provider + ?Sized>(&'a mut Device<P>);
+pub struct Raw<'a, P: Provider + ?Sized>(pub(super) &'a mut Device<P>);
 
 impl<P: Provider + ?Sized> Device<P> {
     /// The raw verbs.
@@ -38,43 +36,13 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         self.0.create_any_cq(depth, true)
     }
 
-    /// Registers any memory.
+    /// Creates a raw shared receive queue, for raw QPs.
     ///
     /// # Errors
     ///
-    /// `InvalidParameter` if `access` has unknown bits or lets peers write without `LOCAL_WRITE`,
-    /// and `InsufficientResources` if the device has as many regions as it can.
-    ///
-    /// # Safety
-    ///
-    /// Until it is deregistered or the device is dropped, `memory` stays valid for `access`, and no
-    /// reference to it conflicts with what `access` lets peers do.
-    pub unsafe fn register(
-        &mut self,
-        pd: Pd,
-        memory: NonNull<[u8]>,
-        access: Access,
-    ) -> Result<(Mr, Keys)> {
-        let device = &mut *self.0;
-        let peers_write = access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
-        let valid = Access::all().contains(access)
-            && (!peers_write || access.contains(Access::LOCAL_WRITE));
-        ensure(valid, Status::InvalidParameter, "access")?;
-        device.make_room_for_region(pd)?;
-        let mut keys = Keys::new(Lkey::new(0), Rkey::new(0));
-        let mr = device.regions.insert(device.id, |mr| {
-            // SAFETY: the caller's duties are the same.
-            keys = unsafe { device.provider.register(mr, pd, memory, access) }?;
-            Ok(RegionRecord { pd, region: None })
-        })?;
-        device.count_child(pd, 1);
-        Ok((mr, keys))
-    }
-
-    /// Ends a registration from [`register`](Self::register). Requests that still use it fail.
-    pub fn deregister(&mut self, mr: Mr) -> Result<()> {
-        ensure(self.0.regions.get(self.0.own(mr)?)?.region.is_none(), Status::InvalidHandle, "mr")?;
-        self.0.release_region(mr).map(drop)
+    /// As for [`Device::create_srq`].
+    pub fn create_srq(&mut self, pd: Pd, attr: &SrqAttr) -> Result<Srq> {
+        self.0.create_any_srq(pd, attr, true)
     }
 
     /// Posts a list of requests to a raw QP's send queue, and rings one doorbell.
@@ -86,8 +54,8 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     ///
     /// # Safety
     ///
-    /// Each segment's key is from [`register`](Self::register), or opens nothing. Until a request or
-    /// a later one completes, or the QP is reset or destroyed, nothing makes an access to its memory
+    /// Each segment's key is from [`register`](Self::register), or opens nothing, and nothing
+    /// conflicts with what a bind lets peers do. Until a request or a later one completes, or the QP is reset or destroyed, nothing makes an access to its memory
     /// that conflicts with it.
     #[inline]
     pub unsafe fn post_send(
@@ -96,7 +64,13 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         requests: &[SendRequest<'_>],
     ) -> Result<(), PostError> {
         self.0.hasten();
-        let (valid, outcome) = self.check(qp, requests, QpRecord::check_send);
+        let device = &*self.0;
+        let (valid, outcome) = check(self.qp(qp), requests, |record, request| {
+            if let Operation::Bind(binding) = request.operation() {
+                device.check_binding(qp, &binding)?;
+            }
+            record.check_send(request, &device.queues.ahs)
+        });
         if !valid.is_empty() {
             // SAFETY: these were checked, and the caller vouches for their memory.
             unsafe { self.0.provider.post_send(qp, valid) }?;
@@ -121,7 +95,7 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     ) -> Result<(), PostError> {
         // A QP that has failed flushes these, and its CQ may then have something to report.
         self.0.hasten();
-        let (valid, outcome) = self.check(qp, requests, QpRecord::check_recv);
+        let (valid, outcome) = check(self.qp(qp), requests, QpRecord::check_recv);
         if !valid.is_empty() {
             // SAFETY: these were checked, and the caller vouches for their memory.
             unsafe { self.0.provider.post_recv(qp, valid) }?;
@@ -142,25 +116,67 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         self.0.provider.poll_cq(cq, into)
     }
 
-    /// The requests before the first that is refused, and that refusal.
-    #[inline]
-    fn check<'r, R>(
-        &self,
-        qp: Qp,
-        requests: &'r [R],
-        check: impl Fn(&QpRecord, &R) -> Result<u32>,
-    ) -> (&'r [R], Result<(), PostError>) {
-        let record = self.0.qp(qp).and_then(|record| {
-            ensure(record.is_raw, Status::InvalidParameterMix, "the QP is not a raw one")
-                .map(|()| record)
-        });
-        let outcome = record.map_err(|error| PostError::new(0, error)).and_then(|record| {
-            let mut numbered = requests.iter().enumerate();
-            numbered.try_for_each(|(index, request)| {
-                check(record, request).map(drop).map_err(|error| PostError::new(index, error))
-            })
-        });
-        let valid = outcome.err().map_or(requests.len(), |refused| refused.index());
-        (requests.get(..valid).unwrap_or_default(), outcome)
+    /// [`Device::poll_and_rearm`] for a raw CQ.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`poll_cq`](Self::poll_cq) and [`Device::arm_cq`].
+    pub fn poll_and_rearm(&mut self, cq: Cq, arm: Arm) -> Result<Polled<WorkCompletion>> {
+        self.0.take_and_rearm(cq, arm, |device| {
+            let mut one = [WorkCompletion::ZERO];
+            let count = device.raw().poll_cq(cq, &mut one)?;
+            Ok(one.into_iter().take(count).next())
+        })
     }
+
+    /// Posts a list of requests to a raw shared receive queue.
+    ///
+    /// # Errors
+    ///
+    /// As for [`post_send`](Self::post_send).
+    ///
+    /// # Safety
+    ///
+    /// Each segment's key is from [`register`](Self::register), or opens nothing. Until a request
+    /// completes or the SRQ is destroyed, nothing else makes an access to its memory.
+    #[inline]
+    pub unsafe fn post_srq(
+        &mut self,
+        srq: Srq,
+        requests: &[RecvRequest<'_>],
+    ) -> Result<(), PostError> {
+        let record = self.0.srq(srq).and_then(|record| {
+            let subject = "the SRQ is not a raw one";
+            ensure(record.is_raw(), Status::InvalidParameterMix, subject).map(|()| record)
+        });
+        let (valid, outcome) = check(record, requests, |record, request| record.check(request));
+        if !valid.is_empty() {
+            // SAFETY: these were checked, and the caller vouches for their memory.
+            unsafe { self.0.provider.post_srq(srq, valid) }?;
+        }
+        outcome
+    }
+
+    #[inline]
+    fn qp(&self, qp: Qp) -> Result<&QpRecord> {
+        let record = self.0.qp(qp)?;
+        ensure(record.is_raw, Status::InvalidParameterMix, "the QP is not a raw one")
+            .map(|()| record)
+    }
+}
+
+/// The requests for `queue` before the first that is refused, and that refusal.
+#[inline]
+fn check<'r, Q, R>(
+    queue: Result<&Q>,
+    requests: &'r [R],
+    check: impl Fn(&Q, &R) -> Result<u32>,
+) -> (&'r [R], Result<(), PostError>) {
+    let outcome = queue.map_err(|error| PostError::new(0, error)).and_then(|queue| {
+        requests.iter().enumerate().try_for_each(|(index, request)| {
+            check(queue, request).map(drop).map_err(|error| PostError::new(index, error))
+        })
+    });
+    let valid = outcome.err().map_or(requests.len(), |refused| refused.index());
+    (requests.get(..valid).unwrap_or_default(), outcome)
 }

@@ -4,6 +4,7 @@ use core::fmt;
 
 use super::calls::Calls;
 use super::clients::Clients;
+use super::multicast::Attachments;
 use crate::buffer::Region;
 use crate::cm::{Context, Manager};
 use crate::error::ensure;
@@ -12,7 +13,10 @@ use crate::handle::DeviceId;
 use crate::queues::Queues;
 use crate::request::MAX_SEGMENTS;
 use crate::storage::{Counted, Table};
-use crate::{Arena, Capabilities, Capacity, DeviceAttr, Instant, Mr, Pd, Provider, Result, Status};
+use crate::{
+    Arena, Capabilities, Capacity, DeviceAttr, Instant, Mr, Mw, Pd, PdConfig, Provider, RegionAttr,
+    Result, Rkey, Status,
+};
 
 /// An open RDMA device: every verb is one of its methods.
 ///
@@ -31,6 +35,8 @@ pub struct Device<P: Provider + ?Sized = dyn Provider> {
     pub(super) capabilities: Capabilities,
     pub(super) pds: Table<Pd, PdRecord>,
     pub(super) regions: Table<Mr, RegionRecord>,
+    pub(super) windows: Table<Mw, WindowRecord>,
+    pub(super) attachments: Attachments,
     pub(super) queues: Queues,
     pub(super) cm: Manager,
     pub(super) clients: Clients,
@@ -41,12 +47,20 @@ pub struct Device<P: Provider + ?Sized = dyn Provider> {
 }
 
 pub(super) struct PdRecord {
-    /// Its regions and QPs.
+    pub(super) config: PdConfig,
+    /// Its regions, windows, QPs, SRQs and address handles.
     pub(super) children: u32,
+    pub(super) address_handles: u32,
+}
+
+pub(super) struct WindowRecord {
+    pub(super) pd: Pd,
+    /// The key of the last bind that was posted.
+    pub(super) rkey: Rkey,
 }
 
 pub(super) struct RegionRecord {
-    pub(super) pd: Pd,
+    pub(super) attr: RegionAttr,
     /// The device's share in the memory, kept until the provider has let go of it. A raw region
     /// has none.
     pub(super) region: Option<Counted<Region>>,
@@ -62,9 +76,11 @@ impl Capacity {
             .saturating_add(Table::<Pd, PdRecord>::bytes(self.pds()))
             .saturating_add(Table::<Mr, RegionRecord>::bytes(self.regions()))
             .saturating_add(per_region.saturating_mul(self.regions() as usize))
+            .saturating_add(Table::<Mw, WindowRecord>::bytes(self.windows()))
+            .saturating_add(Attachments::bytes(self.attachments()))
             .saturating_add(Queues::bytes(self))
             .saturating_add(Manager::bytes(self))
-            .saturating_add(Clients::bytes(self.clients()))
+            .saturating_add(Clients::bytes(self))
             .saturating_add(Calls::bytes(self))
             .saturating_add(self.buffer_bytes() as usize)
     }
@@ -79,6 +95,10 @@ impl Capacity {
             .with_queue_depth(self.queue_depth().min(attr.max_queue_depth()))
             .with_segments(self.segments().min(attr.max_segments()))
             .with_inline_bytes(self.inline_bytes().min(attr.max_inline()))
+            .with_srqs(self.srqs().min(attr.max_srqs()))
+            .with_address_handles(self.address_handles().min(attr.max_address_handles()))
+            .with_windows(self.windows().min(attr.max_windows()))
+            .with_attachments(self.attachments().min(attr.max_multicast_attachments()))
             .with_reads(self.reads().min(reads))
     }
 }
@@ -96,7 +116,7 @@ impl<P: Provider> Device<P> {
         let attr = provider.query_device()?;
         ensure(usize::from(attr.port_count()) <= MAX_PORTS, Status::NotSupported, "port_count")?;
         let limits = capacity.within(&attr);
-        let clients = Clients::new(arena, limits.clients())?;
+        let clients = Clients::new(arena, &limits)?;
         Ok(Self {
             id: clients.current().id,
             capabilities: attr.capabilities(),
@@ -104,11 +124,9 @@ impl<P: Provider> Device<P> {
             limits,
             pds: Table::new(arena, limits.pds())?,
             regions: Table::new(arena, limits.regions())?,
-            queues: Queues {
-                cqs: Table::new(arena, limits.cqs())?,
-                qps: Table::new(arena, limits.qps())?,
-                has_flushed: false,
-            },
+            windows: Table::new(arena, limits.windows())?,
+            attachments: Attachments::new(arena, limits.attachments())?,
+            queues: Queues::new(arena, &limits)?,
             cm: Manager::new(arena, &limits, &attr)?,
             clients,
             calls: Calls::new(arena, &limits)?,

@@ -27,7 +27,7 @@ impl<P: Provider + ?Sized> Device<P> {
                 self.calls.cqs.insert(cq.index());
             }
         }
-        self.calls.for_clients = true;
+        (self.calls.for_clients, self.cm.has_news) = (true, true);
         self.hasten();
         self.make_calls();
     }
@@ -60,7 +60,19 @@ impl<P: Provider + ?Sized> Device<P> {
         cm.destroy_objects(&mut context, &is_gone);
         let mut slot = 0;
         while let Some(qp) = self.queues.qps.next_from(&mut slot, &is_gone) {
-            let _ = self.release_qp(qp);
+            let _ = self.detach_all(qp).and_then(|()| self.release_qp(qp));
+        }
+        slot = 0;
+        while let Some(srq) = self.queues.srqs.next_from(&mut slot, &is_gone) {
+            let _ = self.release_srq(srq);
+        }
+        slot = 0;
+        while let Some(ah) = self.queues.ahs.next_from(&mut slot, &is_gone) {
+            let _ = self.release_ah(ah);
+        }
+        slot = 0;
+        while let Some(window) = self.windows.next_from(&mut slot, &is_gone) {
+            let _ = self.release_window(window);
         }
         slot = 0;
         while let Some(mr) = self.regions.next_from(&mut slot, &is_gone) {

@@ -2,7 +2,7 @@
 
 use crate::attr::layout::flags;
 use crate::handle::{DeviceId, Handle};
-use crate::{Cq, Port, Qp};
+use crate::{Cq, Listener, Port, Qp, Qpn, Srq};
 
 flags! {
     /// What has changed on a port, in the order in which it is reported.
@@ -53,8 +53,46 @@ pub enum EventKind {
     QpAccessError(Qp),
     /// The QP got its first packet while it was only ready to receive.
     CommEstablished(Qp),
-    /// This many events of CQs and QPs found the queue full. Port events are never lost.
+    /// The QP is in `Sqd`, and the requests that it had started have finished.
+    SendQueueDrained(Qp),
+    /// The QP has moved to its alternate path.
+    PathMigrated(Qp),
+    /// The peer asked to migrate, but not by the QP's alternate path.
+    PathMigrationError(Qp),
+    /// The QP has failed, and will take no more receives from its SRQ. This comes once for each
+    /// failure.
+    LastWqeReached(Qp),
+    /// The SRQ has failed, and gives no more receives to its QPs.
+    SrqError(Srq),
+    /// The SRQ has fewer receives than its limit, which is now 0.
+    SrqLimitReached(Srq),
+    /// Something happened to an XRC receive QP, which no client owns and so has only a number.
+    Xrc(Qpn, XrcEvent),
+    /// This many events of CQs, QPs and SRQs found the queue full. Port events are never lost.
     EventsLost(u32),
+}
+
+/// What happened to an XRC receive QP: each is as the [`EventKind`] of a like name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum XrcEvent {
+    /// It failed.
+    Fatal,
+    /// It failed, because its peer made an invalid request.
+    RequestError,
+    /// It failed, because its peer tried to reach memory that it may not.
+    AccessError,
+    /// It got its first packet.
+    CommEstablished,
+    /// Its send queue has drained.
+    SendQueueDrained,
+    /// It has moved to its alternate path.
+    PathMigrated,
+    /// Its peer asked to migrate by another path.
+    PathMigrationError,
+    /// It will take no more receives.
+    LastWqeReached,
 }
 
 impl EventKind {
@@ -62,7 +100,9 @@ impl EventKind {
     pub const fn qp(self) -> Option<Qp> {
         match self {
             Self::QpFatal(qp) | Self::QpRequestError(qp) | Self::QpAccessError(qp) => Some(qp),
-            Self::CommEstablished(qp) => Some(qp),
+            Self::CommEstablished(qp) | Self::SendQueueDrained(qp) => Some(qp),
+            Self::PathMigrated(qp) | Self::PathMigrationError(qp) => Some(qp),
+            Self::LastWqeReached(qp) => Some(qp),
             _ => None,
         }
     }
@@ -75,9 +115,18 @@ impl EventKind {
         }
     }
 
+    /// The SRQ that it is about, if any.
+    pub const fn srq(self) -> Option<Srq> {
+        match self {
+            Self::SrqError(srq) | Self::SrqLimitReached(srq) => Some(srq),
+            _ => None,
+        }
+    }
+
     /// The client whose object it is about, if any.
     pub(crate) fn owner(self) -> Option<DeviceId> {
-        self.qp().map(Handle::owner).or(self.cq().map(Handle::owner))
+        let of_queue = self.cq().map(Handle::owner).or(self.srq().map(Handle::owner));
+        self.qp().map(Handle::owner).or(of_queue)
     }
 
     pub(crate) const fn fails_qp(self) -> bool {
@@ -85,7 +134,7 @@ impl EventKind {
     }
 }
 
-/// An event that has been read. If it is about a CQ or a QP, that is `Busy` until the event goes to
+/// An event that has been read. If it is about a CQ, QP or SRQ, that is `Busy` until the event goes to
 /// [`Device::ack_event`](crate::Device::ack_event).
 #[derive(Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -121,10 +170,12 @@ pub enum Notice {
     /// A port went down. Unlike a plain change of state, this is reported even if the port is up
     /// again by the time that it is read.
     PortDown(Port),
-    /// Something happened to a CQ or a QP.
+    /// Something happened to a CQ, QP or SRQ.
     Object(EventKind),
     /// An armed CQ has what it was armed for, and is no longer armed.
     Completion(Cq),
+    /// The provider's own [`Connector`](crate::provider::Connector) has a request for a listener.
+    ConnectionRequest(Listener),
     /// The device is gone. Only calls that query, stop and destroy will follow.
     Removed,
 }

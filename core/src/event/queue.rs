@@ -1,31 +1,35 @@
 //! The events that wait to be read.
 
-use heapless::Deque;
-
 use super::ports::PortEvents;
 use super::{Event, EventKind, Notice, PortChanges};
-use crate::Port;
+use crate::storage::Ring;
+use crate::{Arena, Port, Result};
 
-/// How many events of CQs and QPs can wait.
-const DEPTH: usize = 16;
-
-#[derive(Default)]
 pub(crate) struct EventQueue {
     ports: PortEvents,
-    objects: Deque<EventKind, DEPTH>,
+    objects: Ring<EventKind>,
     lost: u32,
     is_removed: bool,
 }
 
 impl EventQueue {
+    pub(crate) const fn bytes(depth: u32) -> usize {
+        Ring::<EventKind>::bytes(depth)
+    }
+
+    pub(crate) fn new(arena: Arena, depth: u32) -> Result<Self> {
+        let objects = Ring::new(arena, depth, EventKind::DeviceRemoved)?;
+        Ok(Self { ports: PortEvents::default(), objects, lost: 0, is_removed: false })
+    }
+
     pub(crate) fn record(&mut self, notice: Notice) {
         match notice {
             Notice::PortChanged(port, changes) => self.ports.raise(port, changes, false),
             Notice::PortDown(port) => self.ports.raise(port, PortChanges::STATE, true),
             Notice::Removed => self.is_removed = true,
-            Notice::Completion(_) => {}
+            Notice::Completion(_) | Notice::ConnectionRequest(_) => {}
             Notice::Object(kind) => {
-                if self.objects.push_back(kind).is_err() {
+                if self.objects.push(kind).is_none() {
                     self.lost = self.lost.saturating_add(1);
                 }
             }
@@ -43,7 +47,7 @@ impl EventQueue {
         } else if let Some(report) = self.ports.next(is_active) {
             return Some((report.event, report.drained));
         }
-        let kind = self.objects.pop_front().or_else(|| {
+        let kind = self.objects.pop().or_else(|| {
             (self.lost > 0).then(|| EventKind::EventsLost(core::mem::take(&mut self.lost)))
         })?;
         Some((Event::new(kind, PortChanges::empty()), None))
@@ -65,7 +69,8 @@ mod tests {
     #[test]
     fn a_full_queue_says_how_many_it_lost() {
         let kind = EventKind::CqError(QpConfig::ZERO.send_cq());
-        let mut queue = EventQueue::default();
+        const DEPTH: usize = 4;
+        let mut queue = EventQueue::new(Arena::for_test(256), 4).unwrap();
         (0..DEPTH + 3).for_each(|_| queue.record(Notice::Object(kind)));
         queue.record(Notice::PortDown(Port::FIRST));
         let read: Vec<_> = core::iter::from_fn(|| Some(queue.next(|_| false)?.0.kind())).collect();

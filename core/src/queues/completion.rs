@@ -2,9 +2,11 @@
 
 use core::fmt;
 
+use super::QpRecord;
 use crate::buffer::{Chain, Spill};
 use crate::{
-    Buffer, CompletionFlags, Error, Opcode, Qp, Result, Segment, Status, Token, WorkCompletion,
+    Buffer, CompletionFlags, Error, Opcode, Qp, Result, Rkey, Segment, Sender, Status, Token,
+    WorkCompletion,
 };
 
 /// A finished request, with the tokens that it was posted with.
@@ -18,15 +20,25 @@ pub struct Completion {
     qp: Qp,
     byte_len: u32,
     immediate: Option<u32>,
-    vendor_code: u64,
+    detail: Detail,
     status: Status,
     opcode: Opcode,
     withheld: bool,
 }
 
+/// What only some completions have.
+#[derive(Clone, Copy)]
+enum Detail {
+    None,
+    VendorCode(u64),
+    Invalidated(Rkey),
+    Datagram(Sender),
+}
+
 impl Completion {
-    /// How the request ended. After any failure its QP is in the error state, and the contents of
-    /// memory that the request was to write are unspecified.
+    /// How the request ended. After a failure its QP is in the error state, or in `Sqe` if it is an
+    /// unreliable one whose send failed, and the contents of memory that the request was to write
+    /// are unspecified.
     #[inline]
     pub const fn status(&self) -> Status {
         self.status
@@ -45,7 +57,9 @@ impl Completion {
             Opcode::Write => "write",
             Opcode::Read => "read",
             Opcode::Recv | Opcode::RecvWrite => "receive",
-            Opcode::CompareSwap | Opcode::FetchAdd => "atomic operation",
+            Opcode::CompareSwap | Opcode::FetchAdd | Opcode::AtomicWrite => "atomic operation",
+            Opcode::BindWindow => "bind",
+            Opcode::Invalidate => "invalidation",
             _ => "request",
         };
         Err(Error::new(self.status, subject))
@@ -63,14 +77,16 @@ impl Completion {
         self.context
     }
 
-    /// The QP that it was posted to, which may be gone by now.
+    /// The QP that it was posted to, or that took it from an SRQ. That may be gone by now. For a
+    /// receive that no QP took, this names nothing.
     #[inline]
     pub const fn qp(&self) -> Qp {
         self.qp
     }
 
     /// How many bytes moved; 0 after a failure. For [`Opcode::RecvWrite`] they are those of the
-    /// peer's write, and none are in the receive's own memory.
+    /// peer's write, and none are in the receive's own memory. A datagram's include its 40-byte
+    /// prefix.
     #[inline]
     pub const fn byte_len(&self) -> usize {
         self.byte_len as usize
@@ -82,9 +98,21 @@ impl Completion {
         self.immediate
     }
 
+    /// Who sent the datagram that a receive got.
+    #[inline]
+    pub const fn sender(&self) -> Option<Sender> {
+        if let Detail::Datagram(sender) = self.detail { Some(sender) } else { None }
+    }
+
+    /// The key of the memory window that a received message invalidated.
+    #[inline]
+    pub const fn invalidated(&self) -> Option<Rkey> {
+        if let Detail::Invalidated(rkey) = self.detail { Some(rkey) } else { None }
+    }
+
     /// The device's own account of a failure.
     pub const fn vendor_code(&self) -> u64 {
-        self.vendor_code
+        if let Detail::VendorCode(code) = self.detail { code } else { 0 }
     }
 
     /// Whether the tokens are missing, because the device would not stop and may still use their
@@ -121,7 +149,7 @@ impl Completion {
             qp,
             byte_len,
             immediate: None,
-            vendor_code: 0,
+            detail: Detail::None,
             status: Status::Success,
             opcode,
             withheld: false,
@@ -146,9 +174,9 @@ impl Completion {
     /// Fills in what the device reported. A device's word on the length counts only up to the room
     /// that was posted, so that slicing a buffer by it cannot panic.
     #[inline]
-    pub(super) fn report(&mut self, work: &WorkCompletion) {
+    pub(super) fn report(&mut self, work: &WorkCompletion, qp: &QpRecord) {
         if work.status() != Status::Success {
-            self.vendor_code = work.vendor_code();
+            self.detail = Detail::VendorCode(work.vendor_code());
             self.fail(work.status());
         } else if self.is_recv() {
             if work.opcode() == Opcode::RecvWrite {
@@ -158,7 +186,16 @@ impl Completion {
             }
             self.immediate =
                 work.flags().contains(CompletionFlags::IMMEDIATE).then(|| work.immediate());
+            if qp.config.qp_type().is_datagram() {
+                self.detail = Detail::Datagram(Sender::new(work, qp.port));
+            } else if work.flags().contains(CompletionFlags::INVALIDATED) {
+                self.detail = Detail::Invalidated(work.invalidated());
+            }
         }
+    }
+
+    pub(super) const fn assign(&mut self, qp: Qp) {
+        self.qp = qp;
     }
 
     pub(super) fn fail(&mut self, status: Status) {

@@ -2,20 +2,26 @@
 
 #![allow(unsafe_code)]
 
-use super::Queues;
-use crate::attr::transition;
+use super::record::LastWqe;
+use super::{QpRecord, Queues};
+use crate::attr::transition::{self, refuse};
 use crate::error::ensure;
-use crate::ports::{check_port, gids};
-use crate::{LinkLayer, Provider, Qp, QpAttr, QpMask, QpState, Result, Status};
+use crate::ports::{check_path, check_port};
+use crate::{
+    AckTimeout, Arena, Capabilities, Mtu, Port, PortAttr, Provider, Qp, QpAttr, QpMask, QpState,
+    QpType, Result, Status,
+};
 
 impl Queues {
     /// The QP's attributes, with the state that posting sees.
     pub(crate) fn query<P: Provider + ?Sized>(&self, provider: &P, qp: Qp) -> Result<QpAttr> {
         let record = self.qps.get(qp)?;
         let attr = provider.query_qp(qp)?.with_sizes(record.config.sizes());
+        let attr = attr.with_time_wait(self.now < record.time_wait_end);
         Ok(if record.state == QpState::Error { attr.with_state(QpState::Error) } else { attr })
     }
 
+    /// Applies a change that leaves the sizes alone.
     pub(crate) fn modify<P: Provider + ?Sized>(
         &mut self,
         provider: &mut P,
@@ -25,86 +31,212 @@ impl Queues {
         let before = self.query(provider, qp)?;
         let record = self.qps.get(qp)?;
         let to = transition::check(&record.config, before.state(), change)?;
-        check_against_port(provider, &before, change)?;
+        check_against_device(record, &before, to, change)?;
+        let port = check_against_port(provider, record, &before, change)?;
+        let has_requests = record.sends.len().max(record.recvs.len()) > 0
+            || record.config.srq().is_some() && before.state() != QpState::Reset;
         if to == QpState::Error {
             return self.stop(provider, qp);
-        }
-        if to == QpState::Reset && record.sends.len().max(record.recvs.len()) > 0 {
+        } else if to == QpState::Reset && has_requests {
             self.stop(provider, qp)?;
+        } else if before.state() == QpState::Sqe {
+            self.flush(provider, qp, false, false)?;
         }
         // SAFETY: the transition was checked, and a QP that is being reset has no requests left.
         unsafe { provider.modify_qp(qp, change) }?;
+        self.enter(qp, to)?.note(change, port);
+        Ok(())
+    }
+
+    /// Applies a change with new sizes, which are within the device's limits.
+    pub(crate) fn resize<P: Provider + ?Sized>(
+        &mut self,
+        provider: &mut P,
+        arena: Arena,
+        qp: Qp,
+        change: &QpAttr,
+    ) -> Result<()> {
+        let (record, sizes) = (self.qps.get(qp)?, change.sizes());
+        let fits =
+            record.sends.len() <= sizes.send_depth() && record.recvs.len() <= sizes.recv_depth();
+        ensure(fits, Status::BufferOverflow, "more requests than that are outstanding")?;
+        let spill = record.spill_for(arena, &sizes)?;
+        self.modify(provider, qp, change)?;
         let record = self.qps.get_mut(qp)?;
-        record.state = to;
-        record.failing &= to != QpState::Reset;
-        if change.mask().contains(QpMask::INITIATOR_DEPTH) {
-            record.may_fetch = change.initiator_depth() > 0;
-        }
+        (record.config, record.spill) = (record.config.with_sizes(sizes), spill);
         Ok(())
     }
 
     /// Moves a QP to the error state, and completes every request that the ledgers hold for it. If
     /// the device will not stop, their tokens are withheld.
     pub(crate) fn stop<P: Provider + ?Sized>(&mut self, provider: &mut P, qp: Qp) -> Result<()> {
-        let config = self.qps.get(qp)?.config;
+        self.qps.get(qp)?;
         // SAFETY: the QP is ours, and its requests are completed below.
         let stopped = unsafe { provider.stop_qp(qp) };
-        for (cq, is_recv) in [(config.send_cq(), false), (config.recv_cq(), true)] {
-            // What the device did report is better than a flush. A raw CQ gives an error at once.
-            while self.harvest(provider, cq) == Ok(true) {}
-            let record = self.qps.get_mut(qp)?;
-            let Some(ledger) = &mut self.cqs.get_mut(cq)?.ledger else { continue };
-            let queue = if is_recv { &mut record.recvs } else { &mut record.sends };
-            while let Some((_, completion)) = ledger.finish(queue) {
-                completion.fail(Status::Flushed);
-                if stopped.is_err() {
-                    completion.withhold();
-                }
-            }
+        for is_recv in [false, true] {
+            self.flush(provider, qp, is_recv, stopped.is_err())?;
         }
-        let record = self.qps.get_mut(qp)?;
-        (record.state, record.failing, self.has_flushed) = (QpState::Error, false, true);
+        let record = self.enter(qp, QpState::Error)?;
+        record.failing = false;
+        self.has_last_wqes |= record.reach_last_wqe();
         stopped
     }
 
-    /// Stops a QP that the device has failed. Its completions tell whether that worked.
+    /// Completes the requests of a queue that the device no longer works on, or that are lost to it.
+    fn flush<P: Provider + ?Sized>(
+        &mut self,
+        provider: &mut P,
+        qp: Qp,
+        is_recv: bool,
+        withhold: bool,
+    ) -> Result<()> {
+        let config = &self.qps.get(qp)?.config;
+        let cq = if is_recv { config.recv_cq() } else { config.send_cq() };
+        // What the device did report is better than a flush. A raw CQ gives an error at once.
+        while self.harvest(provider, cq) == Ok(true) {}
+        let queue = self.qps.get_mut(qp)?.queue(is_recv);
+        let Some(ledger) = &mut self.cqs.get_mut(cq)?.ledger else { return Ok(()) };
+        while let Some((_, completion)) = ledger.finish(queue) {
+            completion.fail(Status::Flushed);
+            if withhold {
+                completion.withhold();
+            }
+        }
+        self.has_flushed = true;
+        Ok(())
+    }
+
+    /// Records a QP's new state, and starts its time-wait if that ends a connection.
+    fn enter(&mut self, qp: Qp, state: QpState) -> Result<&mut QpRecord> {
+        use QpState::{Error, Init, Reset};
+        let record = self.qps.get_mut(qp)?;
+        let was_connected =
+            record.config.qp_type().is_connected() && !matches!(record.state, Reset | Init | Error);
+        if was_connected && matches!(state, Reset | Error) {
+            let wait =
+                |from| record.ack_timeout.deadline(from).or(AckTimeout::DEFAULT.deadline(from));
+            record.time_wait_end = wait(self.now).and_then(wait).unwrap_or(self.now);
+        }
+        if state == Reset {
+            (record.failing, record.last_wqe) = (false, LastWqe::NotYet);
+        }
+        record.state = state;
+        Ok(record)
+    }
+
+    /// Stops the QPs that the device has hinted at, if they have indeed failed.
+    #[cold]
+    pub(crate) fn examine_suspects<P: Provider + ?Sized>(&mut self, provider: &mut P) {
+        let mut slot = 0;
+        while let Some(qp) = self.qps.next_from(&mut slot, |_| true) {
+            if let Ok(record) = self.qps.get_mut(qp)
+                && core::mem::take(&mut record.is_suspect)
+                && record.state != QpState::Error
+                && has_failed(provider, qp)
+            {
+                let _ = self.stop(provider, qp);
+            }
+        }
+    }
+
+    /// Stops a QP that has had a failure, unless only its send queue has failed. Its completions
+    /// tell whether that worked.
     #[cold]
     pub(crate) fn stop_if_failing<P: Provider + ?Sized>(&mut self, provider: &mut P, qp: Qp) {
-        if self.qps.get(qp).is_ok_and(|record| record.failing) {
+        let Ok(record) = self.qps.get(qp) else { return };
+        let may_have_failed =
+            record.config.qp_type() != QpType::Rc && record.state != QpState::Error;
+        if record.failing || may_have_failed && has_failed(provider, qp) {
             let _ = self.stop(provider, qp);
         }
     }
 }
 
-/// Checks the fields whose range depends on the QP's port.
-fn check_against_port<P: Provider + ?Sized>(
-    provider: &P,
+fn has_failed<P: Provider + ?Sized>(provider: &P, qp: Qp) -> bool {
+    provider.query_qp(qp).is_ok_and(|attr| attr.state() == QpState::Error)
+}
+
+impl QpRecord {
+    /// Keeps what posting needs of a change that has been made.
+    fn note(&mut self, change: &QpAttr, port: Option<(Port, PortAttr)>) {
+        if change.mask().contains(QpMask::INITIATOR_DEPTH) {
+            self.may_fetch = change.initiator_depth() > 0;
+        }
+        if change.mask().contains(QpMask::ACK_TIMEOUT) {
+            self.ack_timeout = change.ack_timeout();
+        }
+        if let Some((port, attr)) = port {
+            (self.port, self.pkeys) = (port, attr.pkey_table_len());
+            self.max_datagram = attr.active_mtu().unwrap_or(Mtu::B256).bytes();
+        }
+    }
+}
+
+/// Checks the fields that need a capability, or a queue that has drained.
+fn check_against_device(
+    record: &QpRecord,
     before: &QpAttr,
+    to: QpState,
     change: &QpAttr,
 ) -> Result<()> {
+    let (mask, stays_drained) =
+        (change.mask(), before.state() == QpState::Sqd && to == QpState::Sqd);
+    let moves = stays_drained && mask.contains(QpMask::PORT) && change.port() != before.port();
+    let lacks = |capability| !record.capabilities.contains(capability);
+    let unsupported = [
+        (QpMask::ALTERNATE_PATH | QpMask::MIGRATION_STATE, lacks(Capabilities::PATH_MIGRATION)),
+        (QpMask::SIZES, lacks(Capabilities::RESIZE_QUEUES)),
+        (QpMask::PORT, moves && lacks(Capabilities::CHANGE_PORT)),
+    ];
+    let unsupported: QpMask =
+        unsupported.into_iter().filter_map(|(fields, is_so)| is_so.then_some(fields)).collect();
+    refuse(unsupported & mask, Status::NotSupported)?;
+    ensure(to != QpState::Sqd || !lacks(Capabilities::DRAIN), Status::NotSupported, "draining")?;
+    let is_early = stays_drained && before.is_draining();
+    ensure(!is_early, Status::InvalidState, "the send queue is still draining")?;
+    let keeps_path =
+        moves && record.config.qp_type().is_connected() && !mask.contains(QpMask::PATH);
+    ensure(!keeps_path, Status::InvalidParameterMix, "another port needs another path")
+}
+
+/// Checks the fields whose range depends on a port, and gives the QP's own if any does on that.
+fn check_against_port<P: Provider + ?Sized>(
+    provider: &P,
+    record: &QpRecord,
+    before: &QpAttr,
+    change: &QpAttr,
+) -> Result<Option<(Port, PortAttr)>> {
     let mask = change.mask();
-    let bound = QpMask::PORT | QpMask::PKEY_INDEX | QpMask::PATH | QpMask::PATH_MTU;
-    if !mask.intersects(bound) {
-        return Ok(());
+    let holds = |field, valid: bool, subject| {
+        ensure(valid || !mask.contains(field), Status::InvalidParameter, subject)
+    };
+    if mask.contains(QpMask::ALTERNATE_PATH) {
+        let attr = check_path(provider, &change.alternate_path())?;
+        let is_known = change.alternate_pkey_index() < attr.pkey_table_len();
+        holds(QpMask::ALTERNATE_PATH, is_known, "alternate_pkey_index")?;
+        let mtu =
+            if mask.contains(QpMask::PATH_MTU) { change.path_mtu() } else { before.path_mtu() };
+        holds(
+            QpMask::ALTERNATE_PATH,
+            mtu <= attr.active_mtu(),
+            "the alternate port's MTU is too low",
+        )?;
+    }
+    if !mask.intersects(QpMask::PORT | QpMask::PKEY_INDEX | QpMask::PATH | QpMask::PATH_MTU) {
+        return Ok(None);
     }
     let port = if mask.contains(QpMask::PORT) { change.port() } else { before.port() };
     check_port(provider, port)?;
     let attr = provider.query_port(port)?;
-    let holds = |field, valid: bool, subject| {
-        ensure(valid || !mask.contains(field), Status::InvalidParameter, subject)
-    };
     holds(QpMask::PKEY_INDEX, change.pkey_index() < attr.pkey_table_len(), "pkey_index")?;
     holds(QpMask::PATH_MTU, change.path_mtu() <= attr.active_mtu(), "path_mtu")?;
-    let path = change.path();
-    holds(QpMask::PATH, path.port() == port, "the path starts at another port than the QP's")?;
-    holds(
-        QpMask::PATH,
-        path.is_global() || attr.link_layer() != LinkLayer::Ethernet,
-        "a RoCE path must be global",
-    )?;
-    if mask.contains(QpMask::PATH) && path.is_global() {
-        let known = gids(provider, port).any(|gid| gid == path.grh().source());
-        ensure(known, Status::InvalidAddress, "the path's source is no GID of the port")?;
+    if record.state == QpState::Sqd {
+        holds(QpMask::PORT, before.path_mtu() <= attr.active_mtu(), "the port's MTU is too low")?;
     }
-    Ok(())
+    if mask.contains(QpMask::PATH) {
+        let subject = "the path starts at another port than the QP's";
+        holds(QpMask::PATH, change.path().port() == port, subject)?;
+        check_path(provider, &change.path())?;
+    }
+    Ok(Some((port, attr)))
 }

@@ -1,8 +1,9 @@
 //! Core's side of CQs and QPs: their state, and its own record of every posted request.
 //!
 //! Posting and polling need only one CQ, its QPs and a [`DataPath`](crate::provider::DataPath).
-//! They read no other table of the device.
+//! They read no other table of the device, but for the SRQs and address handles that requests name.
 
+mod check;
 mod completion;
 mod control;
 mod ledger;
@@ -10,9 +11,12 @@ mod poll;
 mod post;
 mod record;
 mod request;
+mod srq;
 
 pub use completion::Completion;
 pub use post::Batch;
 pub(crate) use post::Poster;
-pub(crate) use record::{CqRecord, QpRecord, Queues};
+pub(crate) use record::{AhRecord, CqRecord, LastWqe, QpRecord, Queues};
 pub use request::Request;
+pub(crate) use srq::SrqRecord;
+pub use srq::Unreceived;

@@ -1,5 +1,6 @@
 //! Polling on the safe data path: the device's reports are matched with the ledger.
 
+use super::ledger::FROM_SRQ;
 use super::{Completion, Queues};
 use crate::provider::DataPath;
 use crate::{Cq, Result, Status, WorkCompletion};
@@ -13,11 +14,30 @@ impl Queues {
         cq: Cq,
     ) -> Result<Option<Completion>> {
         loop {
-            if let Some(completion) = self.cqs.get_mut(cq)?.ledger()?.take() {
+            if let Some((completion, srq)) = self.cqs.get_mut(cq)?.ledger()?.take() {
+                if let Some(slot) = srq {
+                    self.give_back_to_srq(slot);
+                }
                 return Ok(Some(completion));
             }
             if !self.harvest(device, cq)? {
                 return Ok(None);
+            }
+        }
+    }
+
+    /// How many completions a CQ has. It may stop counting at `enough`.
+    pub(crate) fn peek<D: DataPath + ?Sized>(
+        &mut self,
+        device: &mut D,
+        cq: Cq,
+        enough: usize,
+    ) -> Result<usize> {
+        loop {
+            let Some(ledger) = &self.cqs.get(cq)?.ledger else { return device.peek_cq(cq) };
+            let ready = ledger.ready();
+            if ready >= enough || !self.harvest(device, cq)? {
+                return Ok(ready);
             }
         }
     }
@@ -30,18 +50,21 @@ impl Queues {
             return Ok(false);
         }
         let [work] = &report;
+        if work.wr_id() & FROM_SRQ != 0 {
+            self.finish_shared(cq, work);
+            return Ok(true);
+        }
         // A request that core has already flushed is no longer outstanding.
         let Some(request) = ledger.outstanding(work.wr_id()) else { return Ok(true) };
         let is_recv = request.is_recv();
         let Ok(record) = self.qps.get_mut(request.qp()) else { return Ok(true) };
-        record.failing |= work.status() != Status::Success;
-        let queue = if is_recv { &mut record.recvs } else { &mut record.sends };
+        record.note_status(work.status());
         // Earlier sends with no report of their own were not signalled, so they succeeded. Before a
         // flush that is not certain, because devices lose flush completions.
         let earlier_succeeded = !is_recv && work.status() != Status::Flushed;
-        while let Some((wr_id, completion)) = ledger.finish(queue) {
+        while let Some((wr_id, completion)) = ledger.finish(record.queue(is_recv)) {
             if wr_id == work.wr_id() {
-                completion.report(work);
+                completion.report(work, record);
                 break;
             } else if !earlier_succeeded {
                 completion.fail(Status::Flushed);

@@ -5,11 +5,14 @@
 use heapless::Vec;
 
 use super::ledger::Ledger;
-use super::{Completion, QpRecord, Queues, Request};
+use super::{AhRecord, Completion, QpRecord, Queues, Request};
+use crate::buffer::Spill;
 use crate::error::ensure;
+use crate::operation::{Binding, Operation};
 use crate::provider::DataPath;
 use crate::request::{MAX_SEGMENTS, Payload, RecvRequest, SendRequest, Sge};
-use crate::{Error, Opcode, Qp, QpState, Refused, Result, Sink, Source, Status};
+use crate::storage::Table;
+use crate::{Ah, Error, Exposed, Opcode, Pd, Qp, QpState, Refused, Result, Sink, Source, Status};
 
 /// One queue of a safe QP, with all that posting to it needs.
 pub(crate) struct Poster<'a, D: ?Sized> {
@@ -17,6 +20,7 @@ pub(crate) struct Poster<'a, D: ?Sized> {
     qp: Qp,
     record: &'a mut QpRecord,
     ledger: &'a mut Ledger,
+    ahs: &'a Table<Ah, AhRecord>,
     has_flushed: &'a mut bool,
     is_recv: bool,
 }
@@ -32,7 +36,7 @@ impl Queues {
         let record = self.qps.get_mut(qp)?;
         let cq = if is_recv { record.config.recv_cq() } else { record.config.send_cq() };
         let (ledger, has_flushed) = (self.cqs.get_mut(cq)?.ledger()?, &mut self.has_flushed);
-        Ok(Poster { device, qp, record, ledger, has_flushed, is_recv })
+        Ok(Poster { device, qp, record, ledger, ahs: &self.ahs, has_flushed, is_recv })
     }
 }
 
@@ -49,21 +53,41 @@ impl<'a, D: DataPath + ?Sized> Poster<'a, D> {
             let raw = SendRequest::new(wr_id, operation, payload)
                 .with_flags(flags)
                 .with_immediate(immediate);
-            let len = poster.record.check_send(&raw)?;
-            let Poster { device, qp, .. } = poster;
-            if poster.record.state != QpState::Error {
-                // SAFETY: the request was checked, and the ledger holds its tokens until it
-                // completes. `Request` lets an operation write only to a `Sink`.
-                unsafe {
-                    if staged {
-                        device.stage_send(*qp, &raw)
-                    } else {
-                        device.post_send(*qp, &[raw]).map_err(|e| e.error())
-                    }
-                }?;
-            }
-            Ok(len)
+            poster.submit(&raw, staged)
         })
+    }
+
+    /// The request holds `memory`, and so keeps its region as it is, but gives the device no segment.
+    pub(crate) fn bind(
+        &mut self,
+        binding: Binding,
+        memory: Exposed,
+        context: u64,
+    ) -> Result<(), Refused<Exposed>> {
+        let submitted = self.reserve(0).and_then(|wr_id| {
+            let raw = SendRequest::new(wr_id, Operation::Bind(binding), Payload::Segments(&[]));
+            self.submit(&raw, false)
+        });
+        self.record(submitted, memory, Opcode::BindWindow, context)
+    }
+
+    #[inline]
+    fn submit(&mut self, request: &SendRequest<'_>, staged: bool) -> Result<u32> {
+        let len = self.record.check_send(request, self.ahs)?;
+        if self.record.state != QpState::Error {
+            // SAFETY: the request was checked, and the ledger holds its tokens until it completes.
+            // `Request` lets an operation write only to a `Sink`, and only exposed memory is bound.
+            unsafe {
+                if staged {
+                    self.device.stage_send(self.qp, request)
+                } else {
+                    self.device
+                        .post_send(self.qp, core::slice::from_ref(request))
+                        .map_err(|e| e.error())
+                }
+            }?;
+        }
+        Ok(len)
     }
 
     #[inline]
@@ -95,16 +119,28 @@ impl<'a, D: DataPath + ?Sized> Poster<'a, D> {
         submit: impl FnOnce(&mut Self, u64, &[Sge], Option<&[u8]>) -> Result<u32>,
     ) -> Result<(), Refused<S>> {
         let mut list = Vec::new();
-        let submitted = self
-            .reserve(&segments, &mut list)
+        let submitted = list_segments(&segments, self.record.config.pd(), &mut list)
+            .and_then(|count| self.reserve(count))
             .and_then(|wr_id| submit(self, wr_id, &list, segments.inline()));
+        self.record(submitted, segments, opcode, context)
+    }
+
+    /// Takes the tokens of a request that was submitted with this length, or gives them back.
+    #[inline]
+    fn record<S: Source>(
+        &mut self,
+        submitted: Result<u32>,
+        segments: S,
+        opcode: Opcode,
+        context: u64,
+    ) -> Result<(), Refused<S>> {
         let len = match submitted {
             Ok(len) => len,
             Err(error) => return Err(error.giving_back(segments)),
         };
         let QpRecord { sends, recvs, spill, state, .. } = &mut *self.record;
         let queue = if self.is_recv { recvs } else { sends };
-        match self.ledger.record(queue, Completion::expected(self.qp, opcode, context, len)) {
+        match self.ledger.record(Some(queue), Completion::expected(self.qp, opcode, context, len)) {
             Some(held) => segments.surrender(&mut |segment| held.hold(segment, spill.as_ref())),
             None => core::mem::forget(segments),
         }
@@ -117,34 +153,49 @@ impl<'a, D: DataPath + ?Sized> Poster<'a, D> {
         Ok(())
     }
 
-    /// Lists the bytes of `segments`, checks that all has room, and gives the request's `wr_id`.
+    /// Checks that a request of `count` segments has room, and gives its `wr_id`.
     #[inline]
-    fn reserve(&self, segments: &impl Source, list: &mut Vec<Sge, MAX_SEGMENTS>) -> Result<u64> {
+    fn reserve(&self, count: usize) -> Result<u64> {
         let (record, sizes) = (&*self.record, self.record.config.sizes());
-        let (mut count, mut outcome) = (0usize, Ok(()));
-        segments.visit(&mut |span| {
-            count = count.saturating_add(1);
-            match span.sge(record.config.pd()) {
-                // Some devices read a length of 0 as 2 GiB.
-                Ok(sge) if sge.byte_len() == 0 => {}
-                // A list that overflows is refused below, by its count.
-                Ok(sge) => _ = list.push(sge),
-                Err(error) => outcome = Err(error),
-            }
-        });
-        outcome?;
         if self.is_recv {
+            record.ensure_own_receives()?;
             ensure(count <= sizes.recv_segments() as usize, Status::DataOverrun, "recv_segments")?;
             ensure(record.recvs.len() < sizes.recv_depth(), Status::NoMoreEntries, "recv_depth")?;
         } else {
             ensure(count <= sizes.send_segments() as usize, Status::DataOverrun, "send_segments")?;
             ensure(record.sends.len() < sizes.send_depth(), Status::NoMoreEntries, "send_depth")?;
         }
-        let fits = count <= 1
-            || record.spill.as_ref().is_some_and(|spill| count <= spill.free().saturating_add(1));
-        ensure(fits, Status::NoMoreEntries, "completions still hold this QP's segments")?;
+        has_slots(record.spill.as_ref(), count)?;
         self.ledger.next_wr_id().ok_or(Error::new(Status::NoMoreEntries, "the CQ's depth"))
     }
+}
+
+/// Lists the bytes of `segments` for a queue in `pd`, and says how many tokens there are.
+#[inline]
+pub(super) fn list_segments(
+    segments: &impl Source,
+    pd: Pd,
+    list: &mut Vec<Sge, MAX_SEGMENTS>,
+) -> Result<usize> {
+    let (mut count, mut outcome) = (0usize, Ok(()));
+    segments.visit(&mut |span| {
+        count = count.saturating_add(1);
+        match span.sge(pd) {
+            // Some devices read a length of 0 as 2 GiB.
+            Ok(sge) if sge.byte_len() == 0 => {}
+            // The caller refuses a list that overflows, by its count.
+            Ok(sge) => _ = list.push(sge),
+            Err(error) => outcome = Err(error),
+        }
+    });
+    outcome.map(|()| count)
+}
+
+/// Checks that a request's second and later tokens have somewhere to wait.
+#[inline]
+pub(super) fn has_slots(spill: Option<&Spill>, count: usize) -> Result<()> {
+    let fits = count <= 1 || spill.is_some_and(|spill| count <= spill.free().saturating_add(1));
+    ensure(fits, Status::NoMoreEntries, "completions still hold this queue's segments")
 }
 
 /// Several requests for one send queue, which ring one doorbell when this is dropped. From

@@ -1,48 +1,70 @@
-//! What core keeps for each CQ and QP, and the checks that a request must pass against it.
+//! What core keeps for each CQ, QP and address handle.
+
+#![allow(unsafe_code)]
 
 use core::task::Waker;
 
+use super::SrqRecord;
 use super::ledger::{Ledger, List};
 use crate::buffer::Spill;
-use crate::error::ensure;
-use crate::request::{Operation, Payload, RecvRequest, SendFlags, SendRequest};
 use crate::storage::Table;
 use crate::{
-    Arena, Capacity, CompletionHandler, Cq, Error, Qp, QpConfig, QpSizes, QpState, Qpn, Result,
-    Status,
+    AckTimeout, AddressVector, Ah, Arena, Capabilities, Capacity, CompletionHandler, Cq, Error,
+    Instant, Pd, Port, Provider, Qp, QpConfig, QpSizes, QpState, QpType, Qpn, Result, Srq, Status,
 };
-
-/// The most bytes in a message, by the specification.
-const MAX_MESSAGE: u64 = 1 << 31;
 
 pub(crate) struct Queues {
     pub(crate) cqs: Table<Cq, CqRecord>,
     pub(crate) qps: Table<Qp, QpRecord>,
+    pub(crate) srqs: Table<Srq, SrqRecord>,
+    pub(crate) ahs: Table<Ah, AhRecord>,
     /// Core has made completions ready by itself, and those who wait for them have not been told.
     pub(crate) has_flushed: bool,
+    /// Some QP's [`LastWqe`] is due.
+    pub(crate) has_last_wqes: bool,
+    /// The time of the latest poll.
+    pub(crate) now: Instant,
 }
 
 impl Queues {
-    /// The arena bytes for the tables, and for every CQ and QP at its largest.
+    /// The arena bytes for the tables, and for every queue at its largest.
     pub(crate) const fn bytes(capacity: &Capacity) -> usize {
-        let depth = capacity.queue_depth();
-        let spill =
-            match spill_slots(&QpSizes::new(depth, depth).with_segments(capacity.segments())) {
-                0 => 0,
-                slots => Spill::bytes(slots),
-            };
+        const fn each(bytes: usize, count: u32) -> usize {
+            bytes.saturating_mul(count as usize)
+        }
+        let (depth, segments) = (capacity.queue_depth(), capacity.segments());
+        let spill = Spill::bytes(spill_slots(&QpSizes::new(depth, depth).with_segments(segments)));
         Table::<Cq, CqRecord>::bytes(capacity.cqs())
             .saturating_add(Table::<Qp, QpRecord>::bytes(capacity.qps()))
-            .saturating_add(
-                Ledger::bytes(capacity.cq_depth()).saturating_mul(capacity.cqs() as usize),
-            )
-            .saturating_add(spill.saturating_mul(capacity.qps() as usize))
+            .saturating_add(Table::<Srq, SrqRecord>::bytes(capacity.srqs()))
+            .saturating_add(Table::<Ah, AhRecord>::bytes(capacity.address_handles()))
+            .saturating_add(each(Ledger::bytes(capacity.cq_depth()), capacity.cqs()))
+            .saturating_add(each(spill, capacity.qps()))
+            .saturating_add(each(SrqRecord::bytes(depth, segments), capacity.srqs()))
     }
+
+    pub(crate) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
+        Ok(Self {
+            cqs: Table::new(arena, capacity.cqs())?,
+            qps: Table::new(arena, capacity.qps())?,
+            srqs: Table::new(arena, capacity.srqs())?,
+            ahs: Table::new(arena, capacity.address_handles())?,
+            has_flushed: false,
+            has_last_wqes: false,
+            now: Instant::ZERO,
+        })
+    }
+}
+
+pub(crate) struct AhRecord {
+    pub(crate) pd: Pd,
+    pub(crate) path: AddressVector,
 }
 
 pub(crate) struct CqRecord {
     /// A raw CQ has none.
     pub(crate) ledger: Option<Ledger>,
+    pub(crate) depth: u32,
     /// How many queues of QPs complete here.
     pub(crate) users: u32,
     pub(crate) context: u64,
@@ -58,6 +80,7 @@ impl CqRecord {
         let ledger = if raw { None } else { Some(Ledger::new(arena, depth)?) };
         Ok(Self {
             ledger,
+            depth,
             users: 0,
             context: 0,
             handler: None,
@@ -67,15 +90,39 @@ impl CqRecord {
         })
     }
 
+    pub(crate) fn resize<P: Provider + ?Sized>(
+        &mut self,
+        provider: &mut P,
+        arena: Arena,
+        cq: Cq,
+        depth: u32,
+    ) -> Result<()> {
+        self.ledger.iter_mut().try_for_each(|ledger| ledger.prepare_depth(arena, depth))?;
+        // SAFETY: a safe CQ's requests and reservations fit, as has just been checked.
+        unsafe { provider.resize_cq(cq, depth) }?;
+        self.ledger.iter_mut().for_each(|ledger| ledger.set_depth(depth));
+        self.depth = depth;
+        Ok(())
+    }
+
     /// Whether the ledger has a completion that was not taken.
     pub(crate) fn has_ready(&self) -> bool {
-        self.ledger.as_ref().is_some_and(Ledger::has_ready)
+        self.ledger.as_ref().is_some_and(|ledger| ledger.ready() > 0)
     }
 
     #[inline]
     pub(super) fn ledger(&mut self) -> Result<&mut Ledger> {
         self.ledger.as_mut().ok_or(Error::new(Status::InvalidParameterMix, "the CQ is a raw one"))
     }
+}
+
+/// The event that ends a failed QP's use of its SRQ. Core raises it when it stops the QP, so it
+/// comes once from a device that sends several or none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LastWqe {
+    NotYet,
+    Due,
+    Reported,
 }
 
 pub(crate) struct QpRecord {
@@ -86,93 +133,84 @@ pub(crate) struct QpRecord {
     pub(crate) state: QpState,
     /// The device has failed the QP, but has not yet confirmed that it has stopped.
     pub(crate) failing: bool,
+    /// The device has said that the QP is done with its SRQ.
+    pub(crate) is_suspect: bool,
     /// Whether an endpoint is in charge of the QP's state.
     pub(crate) is_bound: bool,
     pub(crate) unacked_events: u32,
+    pub(crate) last_wqe: LastWqe,
+    /// The device's, so that posting needs no more than this record.
+    pub(super) capabilities: Capabilities,
     pub(super) may_fetch: bool,
+    /// From `Init` on: its port, that port's MTU, and the length of its P_Key table.
+    pub(super) port: Port,
+    pub(super) max_datagram: u32,
+    pub(super) pkeys: u16,
+    pub(super) ack_timeout: AckTimeout,
+    pub(super) time_wait_end: Instant,
     pub(super) sends: List,
     pub(super) recvs: List,
     pub(super) spill: Option<Spill>,
 }
 
 const fn spill_slots(sizes: &QpSizes) -> usize {
-    const fn beyond_first(depth: u32, segments: u32) -> usize {
-        (depth as usize).saturating_mul(segments.saturating_sub(1) as usize)
-    }
-    beyond_first(sizes.send_depth(), sizes.send_segments())
-        .saturating_add(beyond_first(sizes.recv_depth(), sizes.recv_segments()))
+    Spill::slots(sizes.send_depth(), sizes.send_segments())
+        .saturating_add(Spill::slots(sizes.recv_depth(), sizes.recv_segments()))
 }
 
 impl QpRecord {
-    pub(crate) fn new(arena: Arena, config: QpConfig, is_raw: bool) -> Result<Self> {
-        let slots = if is_raw { 0 } else { spill_slots(&config.sizes()) };
-        Ok(Self {
+    pub(crate) fn new(
+        arena: Arena,
+        config: QpConfig,
+        is_raw: bool,
+        capabilities: Capabilities,
+    ) -> Result<Self> {
+        let mut record = Self {
             config,
             qpn: Qpn::new(0),
             is_raw,
             state: QpState::Reset,
             failing: false,
+            is_suspect: false,
             is_bound: false,
             unacked_events: 0,
+            last_wqe: LastWqe::NotYet,
+            capabilities,
             may_fetch: false,
+            port: Port::FIRST,
+            max_datagram: 0,
+            pkeys: 0,
+            ack_timeout: AckTimeout::DEFAULT,
+            time_wait_end: Instant::ZERO,
             sends: List::default(),
             recvs: List::default(),
-            spill: if slots > 0 { Some(Spill::new(arena, slots)?) } else { None },
-        })
+            spill: None,
+        };
+        record.spill = record.spill_for(arena, &config.sizes())?;
+        Ok(record)
     }
 
-    /// Checks a request for the send queue, and gives its length.
+    pub(super) fn spill_for(&self, arena: Arena, sizes: &QpSizes) -> Result<Option<Spill>> {
+        Spill::new(arena, if self.is_raw { 0 } else { spill_slots(sizes) })
+    }
+
     #[inline]
-    pub(crate) fn check_send(&self, request: &SendRequest<'_>) -> Result<u32> {
-        let ready = !matches!(self.state, QpState::Reset | QpState::Init | QpState::Rtr);
-        ensure(ready, Status::InvalidState, "the QP is not ready to send")?;
-        let sizes = self.config.sizes();
-        let (operation, payload) = (request.operation(), request.payload());
-        match payload {
-            Payload::Segments(list) => {
-                ensure(
-                    list.len() <= sizes.send_segments() as usize,
-                    Status::DataOverrun,
-                    "send_segments",
-                )?;
-            }
-            Payload::Inline(bytes) => {
-                ensure(
-                    bytes.len() <= sizes.max_inline() as usize,
-                    Status::BufferOverflow,
-                    "max_inline",
-                )?;
-                ensure(
-                    !operation.fetches(),
-                    Status::InvalidParameterMix,
-                    "only sends and writes can be inline",
-                )?;
-            }
-        }
-        ensure(SendFlags::all().contains(request.flags()), Status::InvalidParameter, "flags")?;
-        let len = message_len(payload)?;
-        if operation.fetches() {
-            let allowed = self.may_fetch || self.state == QpState::Error;
-            ensure(allowed, Status::InvalidState, "the QP's initiator_depth is 0")?;
-            ensure(request.immediate().is_none(), Status::InvalidParameterMix, "immediate")?;
-            let sized = len == 8 || matches!(operation, Operation::Read(_));
-            ensure(sized, Status::InvalidParameter, "an atomic operation needs exactly 8 bytes")?;
-        }
-        Ok(len)
+    pub(super) const fn queue(&mut self, is_recv: bool) -> &mut List {
+        if is_recv { &mut self.recvs } else { &mut self.sends }
     }
 
-    /// Checks a request for the receive queue, and gives its length.
+    /// Any failure is the end of an RC QP. Only the device knows whether it is another's.
     #[inline]
-    pub(crate) fn check_recv(&self, request: &RecvRequest<'_>) -> Result<u32> {
-        ensure(self.state != QpState::Reset, Status::InvalidState, "the QP is in the reset state")?;
-        let fits = request.segments().len() <= self.config.sizes().recv_segments() as usize;
-        ensure(fits, Status::DataOverrun, "recv_segments")?;
-        message_len(Payload::Segments(request.segments()))
+    pub(super) fn note_status(&mut self, status: Status) {
+        self.failing |= status != Status::Success && self.config.qp_type() == QpType::Rc;
     }
-}
 
-#[inline]
-fn message_len(payload: Payload<'_>) -> Result<u32> {
-    let len = u32::try_from(payload.byte_len()).ok().filter(|&len| u64::from(len) <= MAX_MESSAGE);
-    len.ok_or(Error::new(Status::InvalidParameter, "max_message_size"))
+    /// Notes that it takes no more receives from its SRQ, and says whether that is news.
+    pub(super) fn reach_last_wqe(&mut self) -> bool {
+        let is_news = self.config.srq().is_some() && self.last_wqe == LastWqe::NotYet;
+        if is_news {
+            self.last_wqe = LastWqe::Due;
+        }
+        is_news
+    }
 }

@@ -1,7 +1,8 @@
 //! A request of the safe data path.
 
-use crate::request::{Operation, SendFlags};
-use crate::{RemoteAddr, Sink, Source};
+use crate::operation::Operation;
+use crate::request::SendFlags;
+use crate::{Destination, RemoteAddr, Rkey, Sink, Source};
 
 /// A request for a QP's send queue, with the tokens that it will take.
 #[derive(Debug)]
@@ -16,9 +17,21 @@ pub struct Request<S> {
 }
 
 impl<S: Source> Request<S> {
-    /// Sends the bytes of `from` into the peer's next receive.
+    /// Sends the bytes of `from` into the peer's next receive. On a raw Ethernet QP they are a whole
+    /// frame, without its check sequence.
     pub const fn send(from: S) -> Self {
         Self::new(Operation::Send, from)
+    }
+
+    /// Sends the bytes of `from` as one datagram, which the port's MTU limits. It succeeds once it
+    /// has left, whether or not it arrives.
+    pub const fn send_to(from: S, to: Destination) -> Self {
+        Self::new(Operation::SendTo(to), from)
+    }
+
+    /// Sends the bytes of `from`, and closes the peer's type 2 window that has the key `rkey`.
+    pub const fn send_invalidate(from: S, rkey: Rkey) -> Self {
+        Self::new(Operation::SendInvalidate(rkey), from)
     }
 
     /// Writes the bytes of `from` to the peer's memory.
@@ -43,6 +56,20 @@ impl<S: Sink> Request<S> {
     /// [`fetch_add`](Self::fetch_add), and equals `expected` if the word was set.
     pub const fn compare_swap(old: S, at: RemoteAddr, expected: u64, new: u64) -> Self {
         Self::new(Operation::CompareSwap { at, expected, new }, old)
+    }
+}
+
+impl Request<()> {
+    /// Stores `value` in the peer's 64-bit word `at`, whose address is a multiple of 8: all at once,
+    /// and after the requests before it. It needs `REMOTE_WRITE` there, and counts as a read towards
+    /// the QP's `initiator_depth`.
+    pub const fn atomic_write(at: RemoteAddr, value: u64) -> Self {
+        Self::new(Operation::AtomicWrite { at, value }, ())
+    }
+
+    /// Closes this device's type 2 window that has the key `rkey`.
+    pub const fn invalidate(rkey: Rkey) -> Self {
+        Self::new(Operation::Invalidate(rkey), ())
     }
 }
 

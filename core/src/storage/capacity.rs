@@ -59,7 +59,15 @@ capacity! {
     cq_depth, with_cq_depth = 16, 65536;
     /// Queue pairs.
     qps, with_qps = 1, 256;
-    /// Requests in one send queue or one receive queue.
+    /// Shared receive queues.
+    srqs, with_srqs = 0, 64;
+    /// Address handles.
+    address_handles, with_address_handles = 0, 1024;
+    /// Memory windows.
+    windows, with_windows = 0, 1024;
+    /// Attachments of QPs to multicast groups.
+    attachments, with_attachments = 0, 64;
+    /// Requests in one send queue or one receive queue, shared or not.
     queue_depth, with_queue_depth = 8, 16384;
     /// Segments in one request; at most 32.
     segments, with_segments = 1, 32;
@@ -71,6 +79,8 @@ capacity! {
     listeners, with_listeners = 1, 64;
     /// Endpoints, including requests that wait in a listener's backlog; at most 2²⁰.
     endpoints, with_endpoints = 2, 256;
+    /// Events of CQs, QPs and SRQs that wait for one client to read them.
+    events, with_events = 8, 256;
     /// [`Client`](crate::Client)s, besides whoever made the device.
     clients, with_clients = 0, 16;
     /// Bytes of arena set aside for [`Device::allocate`](crate::Device::allocate). This is no limit.

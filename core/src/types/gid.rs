@@ -65,6 +65,11 @@ impl Gid {
         Ipv6Addr::from_bits(u128::from_be_bytes(self.0)).to_canonical()
     }
 
+    /// Whether it names a multicast group.
+    pub const fn is_multicast(self) -> bool {
+        self.ip().is_multicast()
+    }
+
     /// The link-local GID of the port with this GUID.
     pub const fn link_local(guid: Guid) -> Self {
         Self((0xfe80 << 112 | guid.get() as u128).to_be_bytes())

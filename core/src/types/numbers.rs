@@ -54,9 +54,21 @@ impl Qpn {
     pub const GSI: Self = Self(1);
     /// The largest number that fits on the wire.
     pub const MAX: Self = Self(0xff_ffff);
+    /// The receiver of a datagram for a multicast group.
+    pub const MULTICAST: Self = Self::MAX;
+}
+
+impl Rkey {
+    /// The key with its low 8 bits counted up: what a memory window's next binding has.
+    #[must_use]
+    pub const fn next_tag(self) -> Self {
+        Self(self.0 & !0xff | self.0.wrapping_add(1) & 0xff)
+    }
 }
 
 impl Qkey {
+    /// In a request: the sending QP's own Q_Key. Any value with the top bit set means that.
+    pub const OWN: Self = Self(1 << 31);
     /// The Q_Key of QP 1.
     pub const GSI: Self = Self(0x8001_0000);
 }
@@ -64,6 +76,14 @@ impl Qkey {
 impl Pkey {
     /// Full membership of the default partition.
     pub const DEFAULT: Self = Self(0xffff);
+
+    /// Whether holders of the two keys may talk: they are of one partition, and at least one is a
+    /// full member.
+    #[inline]
+    pub const fn admits(self, other: Self) -> bool {
+        let partition = self.0 & 0x7fff;
+        partition != 0 && partition == other.0 & 0x7fff && (self.0 | other.0) & 0x8000 != 0
+    }
 }
 
 impl Port {

@@ -1,6 +1,7 @@
 //! How an adapter is sized and tuned.
 
 use bareverbs::{Capacity, Error, Result, Status, Text};
+use bareverbs_hal::InterfaceConfig;
 
 /// Keys and QP numbers hold a slot in their low bits, and need some changing ones above.
 const MAX_SLOTS: u32 = 1 << 20;
@@ -14,14 +15,24 @@ pub struct Config {
     pub(crate) capacity: Capacity,
     pub(crate) name: Option<Text>,
     pub(crate) window: u32,
-    pub(crate) neighbours: usize,
-    pub(crate) ping_len: usize,
+    pub(crate) interface: InterfaceConfig,
+    pub(crate) ports: usize,
+    pub(crate) pkeys: u16,
+    pub(crate) has_loopback: bool,
 }
 
 impl Config {
-    /// An adapter for `capacity`, which may have up to 2²⁰ QPs and as many regions.
+    /// An adapter for `capacity`, which may have up to 2²⁰ QPs, and as many regions and windows.
     pub const fn new(capacity: Capacity) -> Self {
-        Self { capacity, name: Text::new("bareverbs0"), window: 64, neighbours: 8, ping_len: 1500 }
+        Self {
+            capacity,
+            name: Text::new("bareverbs0"),
+            window: 64,
+            interface: InterfaceConfig::new().with_groups(capacity.attachments() as usize),
+            ports: 1,
+            pkeys: 1,
+            has_loopback: true,
+        }
     }
 
     /// What it has room for.
@@ -45,11 +56,11 @@ impl Config {
         self
     }
 
-    /// Sets how many neighbours' MAC addresses are remembered; 8 otherwise. A connected QP keeps
+    /// Sets how many neighbours' MAC addresses each port remembers; 8 otherwise. A connected QP keeps
     /// its peer's, so this does not limit the number of peers.
     #[must_use]
     pub const fn with_neighbours(mut self, neighbours: usize) -> Self {
-        self.neighbours = neighbours;
+        self.interface = self.interface.with_neighbours(neighbours);
         self
     }
 
@@ -57,7 +68,37 @@ impl Config {
     /// ordinary ping has 84 bytes, and 0 answers none.
     #[must_use]
     pub const fn with_ping_len(mut self, bytes: usize) -> Self {
-        self.ping_len = bytes;
+        self.interface = self.interface.with_ping_len(bytes);
+        self
+    }
+
+    /// Sets how many IP addresses a port can have, besides an IPv6 link-local one; 1 otherwise.
+    #[must_use]
+    pub const fn with_addresses(mut self, addresses: usize) -> Self {
+        self.interface = self.interface.with_addresses(addresses);
+        self
+    }
+
+    /// Sets how many ports there is room for, up to 32; 1 otherwise.
+    #[must_use]
+    pub const fn with_ports(mut self, ports: usize) -> Self {
+        self.ports = ports;
+        self
+    }
+
+    /// Sets the length of a port's P_Key table; 1 otherwise. The first entry starts as the default
+    /// partition's, and the others empty.
+    #[must_use]
+    pub const fn with_pkeys(mut self, pkeys: u16) -> Self {
+        self.pkeys = pkeys;
+        self
+    }
+
+    /// Sets whether QPs can reach the others of their own port, which they can otherwise. It takes the
+    /// room for one frame.
+    #[must_use]
+    pub const fn with_loopback(mut self, has_loopback: bool) -> Self {
+        self.has_loopback = has_loopback;
         self
     }
 
@@ -67,6 +108,9 @@ impl Config {
             (!(1..=MAX_WINDOW).contains(&self.window), "window"),
             (self.capacity.qps() > MAX_SLOTS, "qps"),
             (self.capacity.regions() > MAX_SLOTS, "regions"),
+            (self.capacity.windows() > MAX_SLOTS, "windows"),
+            (!(1..=32).contains(&self.ports), "ports"),
+            (self.pkeys == 0, "pkeys"),
         ];
         match faults.into_iter().find(|(faulty, _)| *faulty) {
             Some((_, subject)) => Err(Error::new(Status::InvalidParameter, subject)),

@@ -39,9 +39,9 @@ drops! {
     shut_down, ShutDown;
     /// For another MAC or IP address.
     other_address, OtherAddress;
-    /// Not RoCEv2, ARP or a ping.
+    /// Not RoCEv2, a ping, or about neighbours or groups; and no raw Ethernet QP took it.
     other_protocol, OtherProtocol;
-    /// A ping or ARP request whose answer was too long, or could not wait for the link.
+    /// A ping or a neighbour's question whose answer was too long, or could not wait for the link.
     unanswered, Unanswered;
     /// With a wrong invariant CRC.
     bad_icrc, BadIcrc;
@@ -51,19 +51,21 @@ drops! {
     bad_pkey, BadPkey;
     /// A datagram with the wrong Q_Key.
     bad_qkey, BadQkey;
-    /// For a QP that does not exist.
+    /// For a QP that does not exist, or a group that no QP is attached to.
     unknown_qp, UnknownQp;
     /// For a QP whose state takes no such packet.
     wrong_state, WrongState;
-    /// From another address than the QP's peer.
+    /// From another address than the QP's peer, or by another port than the QP's.
     wrong_peer, WrongPeer;
-    /// A request or response that came before an earlier one.
+    /// A request or response that came before an earlier one, or the rest of a broken UC message.
     out_of_sequence, OutOfSequence;
     /// A response to nothing outstanding, or a repeated request that can no longer be answered.
     stale, Stale;
-    /// A request that found no receive posted. The peer is told to try again.
+    /// A request that found no receive posted. An RC peer is told to try again.
     not_ready, NotReady;
-    /// A request or response that broke the protocol or an access rule, and so failed its QP.
+    /// An unreliable message that was longer than its receive.
+    too_long, TooLong;
+    /// A request or response that broke the protocol or an access rule. That fails an RC QP.
     violation, Violation;
 }
 
@@ -72,10 +74,13 @@ drops! {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Counters {
-    /// Frames of any kind that the link delivered.
+    /// Frames of any kind that a link or the loopback delivered.
     pub received: u64,
-    /// RoCE packets that went to the link.
+    /// RoCE packets and raw frames that went to a link or the loopback.
     pub sent: u64,
+    /// Unreliable packets that had no way to go: no carrier, no route, or a neighbour that did not
+    /// answer. Their requests succeed, as if they had been lost on the way.
+    pub unsent: u64,
     /// Request packets among those that had been sent before.
     pub retransmitted: u64,
     /// Waits for an acknowledgement that ran out.

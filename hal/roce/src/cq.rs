@@ -3,8 +3,8 @@
 use bareverbs::provider::Block;
 use bareverbs::{Arena, Arm, Capacity, Cq, Error, Result, Status, WorkCompletion};
 
-use crate::ring::Ring;
 use crate::schedule::Turns;
+use bareverbs::provider::Ring;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "cq");
 
@@ -55,6 +55,19 @@ impl Cqs {
         let entries = Ring::new(arena, depth, WorkCompletion::ZERO)?;
         *slot = Some(Queue { handle, entries, overflowed: false, reported: false, armed: None });
         Ok(())
+    }
+
+    pub(crate) fn resize(&mut self, arena: Arena, cq: Cq, depth: u32) -> Result<()> {
+        let queue = self.queues.get_mut(cq.index()).and_then(Option::as_mut).ok_or(STALE)?;
+        let mut entries = Ring::new(arena, depth, WorkCompletion::ZERO)?;
+        let moved = queue.entries.iter().try_for_each(|entry| entries.push(*entry).map(drop));
+        moved.ok_or(Error::new(Status::BufferOverflow, "the CQ has more completions than that"))?;
+        queue.entries = entries;
+        Ok(())
+    }
+
+    pub(crate) fn entries(&self, cq: Cq) -> Result<&Ring<WorkCompletion>> {
+        Ok(&self.queues.get(cq.index()).and_then(Option::as_ref).ok_or(STALE)?.entries)
     }
 
     pub(crate) fn destroy(&mut self, cq: Cq) -> Result<()> {
@@ -111,7 +124,7 @@ impl Cqs {
     #[inline]
     pub(crate) fn poll(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
         let queue = self.queues.get_mut(cq.index()).and_then(Option::as_mut).ok_or(STALE)?;
-        if queue.overflowed && queue.entries.len() == 0 {
+        if queue.overflowed && queue.entries.is_empty() {
             return Err(Error::new(Status::BufferOverflow, "the CQ overflowed"));
         }
         Ok(into.iter_mut().map_while(|to| queue.entries.pop().map(|entry| *to = entry)).count())

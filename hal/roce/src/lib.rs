@@ -1,10 +1,12 @@
 //! A software RoCEv2 adapter for [bareverbs], over any Ethernet MAC.
 //!
 //! Implement [`Link`](bareverbs_hal::Link) for the MAC, and [`open`] a device on it. It speaks the
-//! reliable connected transport over IPv4, connects as Linux's rdma_cm does, and answers ARP and
-//! pings. Payload is copied once on each side, between registered memory and the frame.
+//! RC, UC and UD transports over IPv4 and IPv6, connects as Linux's rdma_cm does, and answers pings.
+//! Payload is copied once on each side, between registered memory and the frame.
 //!
 //! ```
+//! use core::net::Ipv4Addr;
+//!
 //! use bareverbs::{Arena, Capacity, Device, Error, StaticBytes, Status};
 //! use bareverbs_hal::Link;
 //! use bareverbs_roce::{Adapter, Config};
@@ -14,7 +16,7 @@
 //!
 //! fn start<L: Link>(mac: L, seed: [u8; 16]) -> Result<Device<Adapter<L>>, Error> {
 //!     let arena = Arena::new(ARENA.take().ok_or(Error::new(Status::Busy, "the arena"))?)?;
-//!     bareverbs_roce::open(mac, [192, 0, 2, 2].into(), seed, &CONFIG, arena)
+//!     bareverbs_roce::open(mac, Ipv4Addr::new(192, 0, 2, 2), seed, &CONFIG, arena)
 //! }
 //! ```
 //!
@@ -48,11 +50,10 @@ mod cq;
 mod memory;
 mod port;
 mod random;
-mod rc;
-mod ring;
 mod schedule;
+mod transport;
 mod wire;
 
-pub use adapter::{Adapter, AdapterView, open};
+pub use adapter::{Adapter, AdapterView, open, open_ports};
 pub use config::Config;
 pub use counters::{Counters, Drops};

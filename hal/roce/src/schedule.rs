@@ -1,9 +1,9 @@
 //! Which QPs have work, so that no poll looks at one that has none.
 
-use bareverbs::provider::{Block, Timers};
+use bareverbs::provider::{Block, Ring, Timers};
 use bareverbs::{Arena, Instant, Result};
 
-use crate::ring::Ring;
+use crate::transport::Role;
 
 /// Slots that wait for their turn, each at most once.
 pub(crate) struct Turns {
@@ -39,7 +39,7 @@ impl Turns {
 
     #[inline]
     pub(crate) const fn is_empty(&self) -> bool {
-        self.order.len() == 0
+        self.order.is_empty()
     }
 }
 
@@ -65,6 +65,14 @@ impl Schedule {
             parked: Turns::new(arena, qps)?,
             timers: Timers::new(arena, qps)?,
         })
+    }
+
+    #[inline]
+    pub(crate) const fn turns(&mut self, role: Role) -> &mut Turns {
+        match role {
+            Role::Requester => &mut self.requesters,
+            Role::Responder => &mut self.responders,
+        }
     }
 
     /// Makes sure that a QP is looked at by `deadline`. Every acknowledgement puts a deadline off,

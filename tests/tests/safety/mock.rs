@@ -1,13 +1,13 @@
 //! A provider that moves no data, and reports only what the test tells it to.
 
 use std::collections::VecDeque;
-use std::ptr::NonNull;
 
-use bareverbs::provider::{DataPath, Notice, View};
+use bareverbs::provider::{DataPath, Location, Notice, View};
 use bareverbs::raw::{Keys, PostError, RecvRequest, SendRequest};
 use bareverbs::{
-    Access, Cq, DeviceAttr, Error, Gid, Instant, LinkLayer, Lkey, Mr, Mtu, Pd, Pkey, Port,
-    PortAttr, PortState, Provider, Qp, QpAttr, QpConfig, Qpn, Result, Rkey, Status, WorkCompletion,
+    Cq, DeviceAttr, Error, Gid, Instant, LinkLayer, Lkey, Mr, Mtu, Pd, Pkey, Port, PortAttr,
+    PortState, Provider, Qp, QpAttr, QpConfig, Qpn, RegionAttr, Result, Rkey, Status,
+    WorkCompletion,
 };
 
 const KEYS: Keys = Keys::new(Lkey::new(1), Rkey::new(1));
@@ -107,11 +107,11 @@ unsafe impl Provider for Mock {
         Ok(())
     }
 
-    unsafe fn register(&mut self, _: Mr, _: Pd, _: NonNull<[u8]>, _: Access) -> Result<Keys> {
+    unsafe fn register(&mut self, _: Mr, _: Location<'_>, _: &RegionAttr) -> Result<Keys> {
         Ok(KEYS)
     }
 
-    unsafe fn reregister(&mut self, _: Mr, _: Access) -> Result<Keys> {
+    unsafe fn reregister(&mut self, _: Mr, _: Location<'_>, _: &RegionAttr) -> Result<Keys> {
         self.controls.let_go().map(|()| KEYS)
     }
 

@@ -330,7 +330,12 @@ fn a_bad_setting_is_named_when_the_adapter_opens() {
         assert_eq!(fault(open(config)), (INVALID, name));
     }
     assert_eq!(status(fabric.node_with(&CONFIG, 351)), INVALID);
-    let nobody =
-        bareverbs_roce::open(fabric.link(1500), [0; 4].into(), [0; 16], &CONFIG, Arena::heap());
+    let nobody = bareverbs_roce::open(
+        fabric.link(1500),
+        std::net::Ipv4Addr::UNSPECIFIED,
+        [0; 16],
+        &CONFIG,
+        Arena::heap(),
+    );
     assert_eq!(fault(nobody), (INVALID, "address"));
 }

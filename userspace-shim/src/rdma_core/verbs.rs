@@ -3,12 +3,12 @@
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
-use bareverbs::provider::{Connector, Notice, Object, ProviderData};
+use bareverbs::provider::{Connector, Location, Notice, Object, ProviderData};
 use bareverbs::raw::Keys;
 use bareverbs::{
-    Access, Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant, Lkey, Mr,
-    Pd, Pkey, Port, PortAttr, Provider, Qp, QpAttr, QpConfig, QpMask, QpState, Qpn, Result, Rkey,
-    Status, Text,
+    Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant, Lkey, Mr, Pd,
+    Pkey, Port, PortAttr, Provider, Qp, QpAttr, QpConfig, QpMask, QpState, Qpn, RegionAttr, Result,
+    Rkey, Status, Text,
 };
 
 use super::drain::MARKERS;
@@ -106,26 +106,27 @@ unsafe impl Provider for RdmaCore {
     unsafe fn register(
         &mut self,
         mr: Mr,
-        pd: Pd,
-        memory: NonNull<[u8]>,
-        access: Access,
+        location: Location<'_>,
+        attr: &RegionAttr,
     ) -> Result<Keys> {
-        let pd = self.pds.get(pd.index())?.as_ptr();
-        // SAFETY: the PD is alive, and the caller vouches for the memory.
-        let (raw, keys) = unsafe { self.pin(pd, memory.as_ptr(), access) }?;
+        // SAFETY: the caller vouches for the memory.
+        let (raw, keys) = unsafe { self.pin(location, attr) }?;
         self.regions.insert(mr.index(), raw);
         Ok(keys)
     }
 
     /// `ibv_rereg_mr` is not in every driver, keeps the keys in some, and ruins the region if it fails.
-    unsafe fn reregister(&mut self, mr: Mr, access: Access) -> Result<Keys> {
+    unsafe fn reregister(
+        &mut self,
+        mr: Mr,
+        location: Location<'_>,
+        attr: &RegionAttr,
+    ) -> Result<Keys> {
         let (old, deregister) = (*self.regions.get(mr.index())?, self.context.verbs.ibv_dereg_mr);
-        // SAFETY: the region is alive, and the caller vouches for its memory. Whichever of the two
+        // SAFETY: the region is alive, and the caller vouches for the memory. Whichever of the two
         // registrations is ended is forgotten.
         unsafe {
-            let ibv_mr { pd, addr, length, .. } = old.read();
-            let memory = ptr::slice_from_raw_parts_mut(addr.cast(), length);
-            let (new, keys) = self.pin(pd, memory, access)?;
+            let (new, keys) = self.pin(location, attr)?;
             if let Err(error) = self.destroy(deregister, old, "mr") {
                 deregister(new.as_ptr());
                 return Err(error);
@@ -252,13 +253,26 @@ impl RdmaCore {
 
     /// # Safety
     ///
-    /// The PD is alive, and `memory` is as [`Provider::register`] needs it.
+    /// The memory is as [`Provider::register`] needs it.
     unsafe fn pin(
         &self,
-        pd: *mut ibv_pd,
-        memory: *mut [u8],
-        access: Access,
+        location: Location<'_>,
+        attr: &RegionAttr,
     ) -> Result<(NonNull<ibv_mr>, Keys)> {
+        let (pd, access) = (self.pds.get(attr.pd().index())?.as_ptr(), attr.access());
+        let memory = match location {
+            Location::Virtual(memory) => memory.as_ptr(),
+            Location::Region(other) => {
+                // SAFETY: the region is alive.
+                let ibv_mr { addr, length, .. } =
+                    unsafe { self.regions.get(other.index())?.read() };
+                ptr::slice_from_raw_parts_mut(addr.cast(), length)
+            }
+            _ => return Err(Error::new(Status::NotSupported, "that kind of memory")),
+        };
+        if attr.address() != memory.addr() as u64 {
+            return Err(Error::new(Status::NotSupported, "address"));
+        }
         let register = self.context.verbs.ibv_reg_mr;
         // SAFETY: the caller vouches for both.
         let raw = NonNull::new(unsafe { register(pd, memory.cast(), memory.len(), access.bits()) });

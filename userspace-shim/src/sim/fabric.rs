@@ -118,7 +118,7 @@ impl Fabric {
 
     fn step_before(&self, nodes: &mut [&mut Node], end: Instant) -> bool {
         let due = |node: &mut &mut Node| {
-            if node.view().link().has_news() { Some(Instant::ZERO) } else { node.deadline() }
+            if node.view().link().has_news() { Some(Instant::ZERO) } else { node.prepare_sleep() }
         };
         let due = nodes.iter_mut().filter_map(due).min();
         let mut switch = self.switch.lock();

@@ -1,8 +1,15 @@
 //! The adapter as a whole: opening it, its verbs, and its poll.
 
+mod data_path;
+mod groups;
+mod limits;
+mod management;
 mod poll;
 mod qps;
+mod receive;
 mod state;
 mod verbs;
+mod view;
 
-pub use state::{Adapter, AdapterView, open};
+pub use state::{Adapter, open, open_ports};
+pub use view::AdapterView;

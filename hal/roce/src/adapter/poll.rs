@@ -3,180 +3,167 @@
 use core::time::Duration;
 
 use bareverbs::provider::Notice;
-use bareverbs::{EventKind, Instant, Port, PortChanges, Qpn};
-use bareverbs_hal::{Ignored, Link};
+use bareverbs::{EventKind, Instant, Port};
+use bareverbs_hal::Link;
 
+use super::receive::Taken;
 use super::state::{ANSWERS_FIRST, Engine};
-use crate::counters::{Dropped, count};
-use crate::rc::{RcQp, Role, Turn};
-use crate::schedule::{Schedule, Turns};
-use crate::wire::Packet;
+use crate::port::Cables;
+use crate::schedule::Schedule;
+use crate::transport::{Role, Turn};
 
-/// The most frames read, timers run, and packets sent for each role, in one poll.
+/// The most frames read on each port, timers run, and packets sent for each role, in one poll.
 const BURST: u32 = 64;
 /// The most packets that one QP sends before the next has its turn.
 const QUANTUM: u32 = 16;
 /// How soon to try again on a link that has no room.
 const BUSY_RETRY: Duration = Duration::from_micros(50);
 
-type Notify<'a> = &'a mut dyn FnMut(Notice);
-
-const fn turns(schedule: &mut Schedule, role: Role) -> &mut Turns {
-    match role {
-        Role::Requester => &mut schedule.requesters,
-        Role::Responder => &mut schedule.responders,
-    }
-}
+pub(super) type Notify<'a> = &'a mut dyn FnMut(Notice);
 
 impl Engine {
+    #[inline]
     pub(super) fn poll<L: Link>(
         &mut self,
-        link: &mut L,
+        cables: &mut Cables<'_, L>,
         now: Instant,
         notify: Notify<'_>,
     ) -> Option<Instant> {
         self.env.now = now;
-        self.watch_carrier(link, notify);
-        let more_frames = self.receive_burst(link, notify);
+        self.loop_back(cables, notify);
+        let (mut more_frames, mut have_ways_changed, mut epoch) = (false, false, 0u32);
+        for (link, port) in cables.links.iter_mut().zip((1..).map(Port::new)) {
+            have_ways_changed |= self.ports.get_mut(port).is_ok_and(|own| own.watch(link, notify));
+            more_frames |= self.receive_burst(port, link, notify);
+            epoch = epoch.wrapping_add(self.ports.get(port).map_or(0, |own| own.interface.epoch()));
+        }
         // An acknowledgement may be among the unread frames, but a flood must not stop the clock.
         self.run_timers(notify);
-        if self.epoch != self.port.interface.epoch() {
-            self.epoch = self.port.interface.epoch();
+        if core::mem::replace(&mut self.epoch, epoch) != epoch || have_ways_changed {
             self.schedule.unpark_all();
         }
-        let has_room = self.roles.into_iter().all(|role| self.transmit_burst(role, link, notify));
+        let has_room = self.roles.into_iter().all(|role| self.transmit_burst(role, cables, notify));
         // On a link that cannot keep up, the roles take turns to go first.
         let [first, second] = self.roles;
         self.roles = if has_room { ANSWERS_FIRST } else { [second, first] };
+        self.report_queues(notify);
+
+        let (soon, mut deadline, mut epoch) =
+            (now.after(BUSY_RETRY), self.schedule.timers.next(), 0u32);
+        for (port, link) in self.ports.iter_mut().zip(cables.links.iter_mut()) {
+            let due = if port.is_shut_down { None } else { port.interface.transmit(link, now) };
+            deadline = Instant::earliest(deadline, due.map(|due| due.max(soon)));
+            epoch = epoch.wrapping_add(port.interface.epoch());
+            link.flush();
+        }
+        let Schedule { responders, requesters, parked, .. } = &self.schedule;
+        let has_turns = !responders.is_empty() || !requesters.is_empty();
+        // A neighbour may just have been given up on.
+        let may_unpark = epoch != self.epoch && !parked.is_empty();
+        if more_frames || has_turns && has_room || may_unpark || cables.loopback.is_full() {
+            return Some(now);
+        }
+        Instant::earliest(deadline, has_turns.then_some(soon))
+    }
+
+    #[inline]
+    fn report_queues(&mut self, notify: Notify<'_>) {
         if self.env.cqs.report_overflows(|cq| notify(Notice::Object(EventKind::CqError(cq)))) {
             self.qps.iter_mut().for_each(|qp| qp.check_cqs(&mut self.env.cqs, notify));
         }
         self.env.cqs.report_notified(|cq| notify(Notice::Completion(cq)));
-        let soon = now.after(BUSY_RETRY);
-        let interface =
-            if self.port.is_shut_down { None } else { self.port.interface.transmit(link, now) };
-        let interface = interface.map(|due| due.max(soon));
-        link.flush();
-
-        let Schedule { responders, requesters, timers, .. } = &self.schedule;
-        let has_turns = !responders.is_empty() || !requesters.is_empty();
-        if more_frames || has_turns && has_room {
-            return Some(now);
-        }
-        Instant::earliest(Instant::earliest(timers.next(), interface), has_turns.then_some(soon))
-    }
-
-    fn watch_carrier(&mut self, link: &mut impl Link, notify: Notify<'_>) {
-        let carrier = link.carrier() && !self.port.is_shut_down;
-        match (core::mem::replace(&mut self.port.carrier, carrier), carrier) {
-            (true, false) => notify(Notice::PortDown(Port::FIRST)),
-            (false, true) => {
-                notify(Notice::PortChanged(Port::FIRST, PortChanges::STATE));
-                self.schedule.unpark_all();
-            }
-            _ => {}
-        }
+        self.env.srqs.report_low(|srq| notify(Notice::Object(EventKind::SrqLimitReached(srq))));
     }
 
     /// Says whether more frames may wait.
-    fn receive_burst(&mut self, link: &mut impl Link, notify: Notify<'_>) -> bool {
+    fn receive_burst(&mut self, port: Port, link: &mut impl Link, notify: Notify<'_>) -> bool {
         for _ in 0..BURST {
-            if self.port.mad.is_some() {
+            if self.management.inbox.is_some() {
                 break;
             }
-            let Some(outcome) = link.receive(|frame| self.receive(frame, notify)) else {
+            let Some(taken) = link.receive(|frame| self.receive(port, frame, notify)) else {
                 return false;
             };
-            count(&mut self.env.counters.received);
-            match outcome {
-                Ok(Taken::ByQp) => {}
-                // The interface has room for few answers, so they go at once.
-                Ok(Taken::ByInterface) => _ = self.port.interface.transmit(link, self.env.now),
-                Err(reason) => self.env.counters.dropped.count(reason),
+            // The interface has room for few answers, so they go at once.
+            if taken == Some(Taken::ByInterface)
+                && let Ok(own) = self.ports.get_mut(port)
+            {
+                own.interface.transmit(link, self.env.now);
             }
         }
         true
     }
 
+    /// Takes in the frame that a port has sent to itself, and says whether there was one.
     #[inline]
-    fn receive(&mut self, frame: &[u8], notify: Notify<'_>) -> Result<Taken, Dropped> {
-        if self.port.is_shut_down {
-            return Err(Dropped::ShutDown);
+    fn loop_back<L>(&mut self, cables: &mut Cables<'_, L>, notify: Notify<'_>) -> bool {
+        let is_due = cables.loopback.is_full() && self.management.inbox.is_none();
+        if is_due {
+            self.receive_own(cables, notify);
         }
-        let packet = match Packet::parse(frame, |envelope| self.port.is_addressed_by(envelope)) {
-            Err(Dropped::OtherProtocol) => return self.receive_other(frame),
-            parsed => parsed?,
-        };
-        let bth = &packet.headers.bth;
-        if !bth.is_in_default_partition() {
-            return Err(Dropped::BadPkey);
-        } else if bth.qpn() == Qpn::GSI {
-            return self.port.receive_mad(&packet).map(|()| Taken::ByQp);
-        }
-        let (slot, qp) = self.qps.numbered(bth.qpn()).ok_or(Dropped::UnknownQp)?;
-        let (role, outcome) = (RcQp::role_for(&packet), qp.receive(&mut self.env, &packet, notify));
-        if qp.has_work(role) {
-            turns(&mut self.schedule, role).push(slot);
-        }
-        if role == Role::Requester {
-            self.schedule.watch(slot, qp.deadline());
-        }
-        outcome.map(|()| Taken::ByQp)
+        is_due
     }
 
-    #[cold]
-    fn receive_other(&mut self, frame: &[u8]) -> Result<Taken, Dropped> {
-        self.port.interface.receive(frame).map(|()| Taken::ByInterface).map_err(|ignored| {
-            match ignored {
-                Ignored::Malformed => Dropped::Malformed,
-                Ignored::OtherAddress => Dropped::OtherAddress,
-                Ignored::NoRoom => Dropped::Unanswered,
-                _ => Dropped::OtherProtocol,
-            }
-        })
+    #[inline(never)]
+    fn receive_own<L>(&mut self, cables: &mut Cables<'_, L>, notify: Notify<'_>) {
+        if let Some((port, frame)) = cables.loopback.take() {
+            self.receive(port, frame, notify);
+        }
     }
 
     fn run_timers(&mut self, notify: Notify<'_>) {
         for _ in 0..BURST {
             let Some(slot) = self.schedule.timers.pop_due(self.env.now) else { break };
             let Some(qp) = self.qps.at(slot) else { continue };
-            qp.on_timer(&mut self.env, &mut self.port, notify);
+            qp.on_timer(&mut self.env, &mut self.ports, notify);
             self.schedule.watch(slot, qp.deadline());
             self.schedule.requesters.push(slot);
+            if qp.has_work(Role::Responder) {
+                // It may have been parked on the path that it has just left.
+                self.schedule.responders.push(slot);
+            }
         }
     }
 
-    /// Gives QPs their turns in one role. Says whether the link still has room.
-    fn transmit_burst<L: Link>(&mut self, role: Role, link: &mut L, notify: Notify<'_>) -> bool {
+    /// Gives QPs their turns in one role. Says whether the links still have room.
+    fn transmit_burst<L: Link>(
+        &mut self,
+        role: Role,
+        cables: &mut Cables<'_, L>,
+        notify: Notify<'_>,
+    ) -> bool {
         let mut left = BURST;
         while left > 0
-            && let Some(slot) = turns(&mut self.schedule, role).pop()
+            && let Some(slot) = self.schedule.turns(role).pop()
         {
             let (allowed, mut turn) = (left.min(QUANTUM), Some(Turn::Idle));
             let mut unused = allowed;
-            if let Some(qp) = self.qps.at(slot).filter(|qp| qp.has_work(role)) {
-                turn =
-                    qp.transmit(role, (link, &mut self.port), &mut self.env, &mut unused, notify);
-                self.schedule.watch(slot, qp.deadline());
+            if let Some(qp) = self.qps.at(slot) {
+                if qp.has_work(role) {
+                    turn = qp.transmit(
+                        role,
+                        (cables, &mut self.ports),
+                        &mut self.env,
+                        &mut unused,
+                        notify,
+                    );
+                    self.schedule.watch(slot, qp.deadline());
+                }
+                qp.report(notify);
             }
             // A turn that sent nothing is work too.
             left = left.saturating_sub(allowed.wrapping_sub(unused).max(1));
+            let has_made_room = self.loop_back(cables, notify);
             match turn {
                 Some(Turn::Idle) => {}
-                Some(Turn::Sent) => turns(&mut self.schedule, role).push(slot),
-                Some(Turn::LinkBusy) => {
-                    turns(&mut self.schedule, role).push(slot);
+                Some(Turn::LinkBusy) if !has_made_room => {
+                    self.schedule.turns(role).push(slot);
                     return false;
                 }
+                Some(_) => self.schedule.turns(role).push(slot),
                 None => self.schedule.parked.push(slot),
             }
         }
         true
     }
-}
-
-/// Who took a frame.
-enum Taken {
-    ByQp,
-    ByInterface,
 }

@@ -4,7 +4,7 @@ use bareverbs::provider::Block;
 use bareverbs::{Arena, Capacity, Error, Qp, Qpn, Result, Status};
 
 use crate::random::Random;
-use crate::rc::RcQp;
+use crate::transport::QueuePair;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "qp");
 
@@ -19,13 +19,14 @@ pub(super) struct Qps {
 struct Slot {
     /// The QP's number, or the last one if there is no QP.
     qpn: Qpn,
-    qp: Option<RcQp>,
+    qp: Option<QueuePair>,
 }
 
 impl Qps {
     pub(super) const fn bytes(capacity: &Capacity) -> usize {
         let count = capacity.qps() as usize;
-        Arena::bytes_for::<Slot>(count).saturating_add(RcQp::bytes(capacity).saturating_mul(count))
+        Arena::bytes_for::<Slot>(count)
+            .saturating_add(QueuePair::bytes(capacity).saturating_mul(count))
     }
 
     pub(super) fn new(arena: Arena, count: u32, random: &mut Random) -> Result<Self> {
@@ -42,7 +43,7 @@ impl Qps {
     pub(super) fn insert(
         &mut self,
         handle: Qp,
-        make: impl FnOnce(Qpn) -> Result<RcQp>,
+        make: impl FnOnce(Qpn) -> Result<QueuePair>,
     ) -> Result<Qpn> {
         let slot =
             self.slots.get_mut(handle.index()).filter(|slot| slot.qp.is_none()).ok_or(STALE)?;
@@ -50,8 +51,7 @@ impl Qps {
             slot.qpn = Qpn::new(slot.qpn.get().wrapping_add(self.stride) & Qpn::MAX.get());
             // 0 and 1 are the special QPs, and the last number means multicast.
             if Qpn::GSI < slot.qpn && slot.qpn < Qpn::MAX {
-                slot.qp = Some(make(slot.qpn)?);
-                return Ok(slot.qpn);
+                return Ok(slot.qp.insert(make(slot.qpn)?).qpn());
             }
         }
     }
@@ -60,28 +60,28 @@ impl Qps {
         self.slots.get_mut(handle.index()).and_then(|slot| slot.qp.take()).map(drop).ok_or(STALE)
     }
 
-    pub(super) fn get(&self, handle: Qp) -> Result<&RcQp> {
+    pub(super) fn get(&self, handle: Qp) -> Result<&QueuePair> {
         self.slots.get(handle.index()).and_then(|slot| slot.qp.as_ref()).ok_or(STALE)
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, handle: Qp) -> Result<&mut RcQp> {
+    pub(super) fn get_mut(&mut self, handle: Qp) -> Result<&mut QueuePair> {
         self.at(handle.index()).ok_or(STALE)
     }
 
     #[inline]
-    pub(super) fn at(&mut self, slot: usize) -> Option<&mut RcQp> {
+    pub(super) fn at(&mut self, slot: usize) -> Option<&mut QueuePair> {
         self.slots.get_mut(slot)?.qp.as_mut()
     }
 
     /// The QP with this number, and its slot.
     #[inline]
-    pub(super) fn numbered(&mut self, qpn: Qpn) -> Option<(usize, &mut RcQp)> {
+    pub(super) fn numbered(&mut self, qpn: Qpn) -> Option<(usize, &mut QueuePair)> {
         let index = (qpn.get() & self.stride.wrapping_sub(1)) as usize;
-        Some((index, self.slots.get_mut(index).filter(|slot| slot.qpn == qpn)?.qp.as_mut()?))
+        Some((index, self.at(index).filter(|qp| qp.qpn() == qpn)?))
     }
 
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut RcQp> {
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut QueuePair> {
         self.slots.iter_mut().filter_map(|slot| slot.qp.as_mut())
     }
 }

@@ -1,62 +1,88 @@
 //! What an adapter is made of, and how one is opened.
 
 use core::fmt;
-use core::net::IpAddr;
 
-use bareverbs::{Arena, Device, Guid, Instant, Result, Text};
-use bareverbs_hal::{Interface, Link};
+use bareverbs::{Ah, Arena, Device, Error, Guid, Instant, Mtu, Result, Status, Text};
+use bareverbs_hal::{HostAddress, Link};
 
+use super::groups::Groups;
+use super::management::Management;
 use super::qps::Qps;
 use crate::cq::Cqs;
-use crate::memory::Regions;
-use crate::port::EthernetPort;
+use crate::memory::Memory;
+use crate::port::{EthernetPort, Loopback, Ports, Route};
 use crate::random::Random;
-use crate::rc::{Env, Role};
 use crate::schedule::Schedule;
+use crate::transport::{Env, Role, Srqs};
 use crate::{Config, Counters};
 
-/// Opens a device with one port, which has `address` on `link`.
+/// Opens a device with one port, which has `address` on `link`. Its
+/// [view](crate::AdapterView::add_address) can add more.
 ///
 /// Keys, QP numbers and first PSNs come from `seed`. Take it from a source of real randomness, and a
 /// new one at every start, or peers can guess them. `arena` needs [`Config::arena_bytes`].
 ///
 /// # Errors
 ///
-/// `NoMemory` if the arena is too small, `NotSupported` for an IPv6 address, and `InvalidParameter`
-/// for a setting out of its range, an address that no single host can have, or a link whose MTU is
-/// below 352.
+/// `NoMemory` if the arena is too small, and `InvalidParameter` for a setting out of its range, an
+/// address that no single host can have, or a link whose MTU is below 352.
 pub fn open<L: Link>(
-    mut link: L,
-    address: IpAddr,
+    link: L,
+    address: impl Into<HostAddress>,
     seed: [u8; 16],
     config: &Config,
     arena: Arena,
 ) -> Result<Device<Adapter<L>>> {
+    open_ports([(link, address.into())], seed, config, arena)
+}
+
+/// Opens a device with a port for each link and its address, numbered from 1.
+///
+/// # Errors
+///
+/// `InvalidParameter` for no links or more than [`Config::with_ports`] allows, and those of [`open`].
+pub fn open_ports<L: Link, const PORTS: usize>(
+    mut links: [(L, HostAddress); PORTS],
+    seed: [u8; 16],
+    config: &Config,
+    arena: Arena,
+) -> Result<Device<Adapter<L, PORTS>>> {
     config.check()?;
+    if !(1..=config.ports).contains(&PORTS) {
+        return Err(Error::new(Status::InvalidParameter, "ports"));
+    }
     let (capacity, mut random) = (&config.capacity, Random::new(seed));
-    let interface = Interface::new(
-        link.mac(),
-        address,
-        config.neighbours,
-        config.ping_len.min(link.mtu()),
-        arena,
-    )?;
+    let ports = Ports::new(arena, config, &mut links)?;
+    let guid = ports.iter().next().map_or(Guid::new(0), EthernetPort::guid);
+    let mtu = ports.iter().map(|port| port.mtu).max().filter(|_| config.has_loopback);
     let engine = Engine {
-        port: EthernetPort::new(&mut link, address, interface)?,
+        ports,
         qps: Qps::new(arena, capacity.qps(), &mut random)?,
         schedule: Schedule::new(arena, capacity.qps())?,
+        groups: Groups::new(arena, capacity.attachments())?,
+        management: Management::new(),
         env: Env {
-            regions: Regions::new(arena, capacity.regions())?,
+            memory: Memory::new(arena, capacity)?,
             cqs: Cqs::new(arena, capacity.cqs())?,
+            srqs: Srqs::new(arena, capacity.srqs())?,
+            routes: arena.block(capacity.address_handles() as usize, |_| None)?,
             counters: Counters::default(),
             now: Instant::ZERO,
         },
         epoch: 0,
         roles: ANSWERS_FIRST,
     };
-    let (system_image_guid, description) = (engine.port.guid(), config.name.unwrap_or_default());
-    let adapter =
-        Adapter { link, engine, config: *config, arena, random, system_image_guid, description };
+    let adapter = Adapter {
+        links: links.map(|(link, _)| link),
+        loopback: Loopback::new(arena, mtu)?,
+        engine,
+        config: *config,
+        arena,
+        random,
+        guid,
+        system_image_guid: guid,
+        description: config.name.unwrap_or_default(),
+    };
     Device::new(adapter, capacity, arena)
 }
 
@@ -64,66 +90,73 @@ impl Config {
     /// The arena bytes with which the adapter and its device can have all of their capacity at
     /// once, every queue at its largest.
     ///
-    /// A program that knows that it uses less may give less. If it destroys objects and creates
-    /// others of different sizes, it may need more, since the arena cannot close gaps.
+    /// A program that knows that it uses less may give less. It needs more to resize a queue, for
+    /// three words per page or run of a physical region, and if it destroys objects and creates others
+    /// of different sizes, since the arena cannot close gaps.
     pub const fn arena_bytes(&self) -> usize {
         let capacity = &self.capacity;
         capacity
             .device_bytes()
-            .saturating_add(Interface::bytes(self.neighbours, self.ping_len))
+            .saturating_add(Ports::bytes(self))
+            .saturating_add(Loopback::bytes(if self.has_loopback {
+                Some(Mtu::B4096)
+            } else {
+                None
+            }))
             .saturating_add(Qps::bytes(capacity))
             .saturating_add(Schedule::bytes(capacity.qps()))
-            .saturating_add(Regions::bytes(capacity.regions()))
+            .saturating_add(Groups::bytes(capacity.attachments()))
+            .saturating_add(Memory::bytes(capacity))
             .saturating_add(Cqs::bytes(capacity))
+            .saturating_add(Srqs::bytes(capacity))
+            .saturating_add(Arena::bytes_for::<Option<(Ah, Route)>>(
+                capacity.address_handles() as usize
+            ))
     }
 }
 
-/// The software RoCEv2 adapter on a link `L`: the provider of the device that [`open`] gives.
-pub struct Adapter<L> {
-    pub(super) link: L,
+/// The software RoCEv2 adapter on links `L`: the provider of the device that [`open`] gives.
+///
+/// Its [provider data](bareverbs::Device::provider_data) is for reading:
+///
+/// | Object | Words |
+/// |---|---|
+/// | device | the MAC addresses of its first eight ports |
+/// | PD | none |
+/// | CQ | the address of its ring of `WorkCompletion`s, the ring's length, and the slot of the oldest |
+/// | QP, address handle | the MAC address that its frames go to, or 0 until one has gone; their UDP source port |
+/// | SRQ | how many receives wait in it |
+pub struct Adapter<L, const PORTS: usize = 1> {
+    pub(super) links: [L; PORTS],
+    pub(super) loopback: Loopback,
     pub(super) engine: Engine,
     pub(super) config: Config,
     pub(super) arena: Arena,
     pub(super) random: Random,
+    pub(super) guid: Guid,
     pub(super) system_image_guid: Guid,
     pub(super) description: Text,
 }
 
-/// All that a frame can change. It is apart from the link, which lends the frame.
+/// All that a frame can change. It is apart from the links, which lend the frames.
 pub(super) struct Engine {
-    pub(super) port: EthernetPort,
+    pub(super) ports: Ports,
     pub(super) qps: Qps,
     pub(super) schedule: Schedule,
+    pub(super) groups: Groups,
+    pub(super) management: Management,
     pub(super) env: Env,
-    /// The neighbour table's epoch when the parked QPs last tried.
+    /// The sum of the interfaces' epochs when the parked QPs last tried.
     pub(super) epoch: u32,
-    /// The order in which the halves of QPs get the link.
+    /// The order in which the halves of QPs get the links.
     pub(super) roles: [Role; 2],
 }
 
 /// The peer's window waits on answers, so they normally go before requests.
 pub(super) const ANSWERS_FIRST: [Role; 2] = [Role::Responder, Role::Requester];
 
-impl<L> fmt::Debug for Adapter<L> {
+impl<L, const PORTS: usize> fmt::Debug for Adapter<L, PORTS> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Adapter")
-            .field("interface", &self.engine.port.interface)
-            .finish_non_exhaustive()
-    }
-}
-
-/// What [`Device::view`] gives for an [`Adapter`].
-#[derive(Debug)]
-pub struct AdapterView<'a, L>(pub(super) &'a mut Adapter<L>);
-
-impl<'a, L> AdapterView<'a, L> {
-    /// What the adapter has sent, received and dropped.
-    pub fn counters(&self) -> Counters {
-        self.0.engine.env.counters
-    }
-
-    /// The link.
-    pub fn link(self) -> &'a mut L {
-        &mut self.0.link
+        out.debug_struct("Adapter").field("guid", &self.guid).finish_non_exhaustive()
     }
 }

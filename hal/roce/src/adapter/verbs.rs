@@ -2,129 +2,49 @@
 
 #![allow(unsafe_code)]
 
-use core::ptr::NonNull;
+use core::net::IpAddr;
 
-use bareverbs::provider::{DataPath, MAD_LEN, Notice, View};
-use bareverbs::raw::{Keys, PostError, RecvRequest, SendRequest};
+use bareverbs::provider::{Location, MAD_LEN, Notice, Object, ProviderData};
+use bareverbs::raw::Keys;
 use bareverbs::{
-    Access, Arm, Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Gid, Instant, MadAddress,
-    Mr, Pd, Pkey, Port, PortAttr, PortChange, Provider, Qp, QpAttr, QpConfig, Qpn, Result, Text,
-    WorkCompletion,
+    AddressVector, Ah, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant, Lid,
+    MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, Provider, Qp, QpAttr, QpConfig,
+    QpMask, QpType, Qpn, RegionAttr, Result, Rkey, Srq, SrqAttr, Status, WindowAttr, WindowType,
 };
 use bareverbs_hal::Link;
 
-use super::state::{Adapter, AdapterView, Engine};
-use crate::memory::ATOMICITY;
-use crate::rc::RcQp;
+use super::state::{Adapter, Engine};
+use crate::port::{Cables, EthernetPort, Route};
+use crate::transport::QueuePair;
 
-/// An acknowledgement goes out in the poll that brings its request, so this is a guess at how often
-/// programs poll: 4.096 µs × 2¹², or 17 ms.
-const ACK_DELAY: u8 = 12;
-
-#[inline]
-fn post_each<R>(requests: &[R], mut post: impl FnMut(&R) -> Result<()>) -> Result<(), PostError> {
-    requests.iter().enumerate().try_for_each(|(index, request)| {
-        post(request).map_err(|error| PostError::new(index, error))
-    })
-}
-
-// SAFETY: a request's memory is touched only while the request is in its queue, and it leaves the
-// queue before it completes. Queues complete in order, and flush every request on a failure.
-unsafe impl<L: Link> DataPath for Adapter<L> {
-    #[inline]
-    unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        self.ring(qp);
-        let Engine { qps, env, .. } = &mut self.engine;
-        post_each(requests, |request| qps.get_mut(qp)?.post_send(request, false, &mut env.cqs))
-    }
-
-    #[inline]
-    unsafe fn stage_send(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<()> {
-        self.engine.qps.get_mut(qp)?.post_send(request, true, &mut self.engine.env.cqs)
-    }
-
-    #[inline]
-    fn ring(&mut self, qp: Qp) {
-        self.engine.schedule.requesters.push(qp.index());
-    }
-
-    #[inline]
-    unsafe fn post_recv(&mut self, qp: Qp, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
-        let Engine { qps, env, .. } = &mut self.engine;
-        post_each(requests, |request| qps.get_mut(qp)?.post_recv(request, &mut env.cqs))
-    }
-
-    #[inline]
-    fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
-        self.engine.env.cqs.poll(cq, into)
-    }
-
-    fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
-        self.engine.env.cqs.arm(cq, arm)
-    }
-}
-
-// SAFETY: all memory is reached through `Regions`, which checks key, PD, access and bounds for every
+// SAFETY: all memory is reached through `Memory`, which checks key, PD, access and bounds for every
 // packet. Nothing runs between calls, so what has been revoked or stopped is so at once.
-unsafe impl<L: Link> Provider for Adapter<L> {
+unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
     fn query_device(&self) -> Result<DeviceAttr> {
-        let (capacity, guid) = (&self.config.capacity, self.engine.port.guid());
-        let capabilities = Capabilities::BAD_PKEY_COUNTER
-            | Capabilities::BAD_QKEY_COUNTER
-            | Capabilities::CURRENT_QP_STATE
-            | Capabilities::PORT_ACTIVE_EVENT
-            | Capabilities::SYSTEM_IMAGE_GUID
-            | Capabilities::RNR_NAK
-            | Capabilities::SHUTDOWN_PORT
-            | Capabilities::NOTIFY_AFTER_N
-            | Capabilities::MODIFY_DEVICE
-            | Capabilities::MODIFY_PORT
-            | Capabilities::CONNECTIONS;
-        Ok(DeviceAttr::ZERO
-            .with_name(self.config.name.unwrap_or_default())
-            .with_firmware_version(Text::new(env!("CARGO_PKG_VERSION")).unwrap_or_default())
-            .with_node_guid(guid)
-            .with_system_image_guid(self.system_image_guid)
-            .with_description(self.description)
-            .with_capabilities(capabilities)
-            .with_page_sizes(u64::MAX << 12)
-            .with_max_region_size(isize::MAX.unsigned_abs() as u64)
-            .with_max_pds(capacity.pds())
-            .with_max_regions(capacity.regions())
-            .with_max_cqs(capacity.cqs())
-            .with_max_cq_depth(capacity.cq_depth())
-            .with_max_qps(capacity.qps())
-            .with_max_queue_depth(capacity.queue_depth())
-            .with_max_segments(capacity.segments())
-            .with_max_inline(capacity.inline_bytes())
-            .with_max_initiator_depth(capacity.reads())
-            .with_max_responder_resources(capacity.reads())
-            .with_max_total_responder_resources(capacity.reads().saturating_mul(capacity.qps()))
-            .with_max_pkeys(1)
-            .with_atomicity(ATOMICITY)
-            .with_ack_delay(ACK_DELAY)
-            .with_port_count(1))
+        Ok(self.attr())
     }
 
-    fn query_port(&self, _: Port) -> Result<PortAttr> {
-        Ok(self.engine.port.attr(&self.engine.env.counters))
+    fn query_port(&self, port: Port) -> Result<PortAttr> {
+        self.engine.ports.get(port).map(EthernetPort::attr)
     }
 
-    fn query_gid(&self, _: Port, index: u32) -> Result<Gid> {
-        Ok(self.engine.port.gid(index))
+    fn query_gid(&self, port: Port, index: u32) -> Result<Gid> {
+        self.engine.ports.get(port).map(|port| port.gid(index))
     }
 
-    fn query_pkey(&self, _: Port, _: u16) -> Result<Pkey> {
-        Ok(Pkey::DEFAULT)
+    fn query_pkey(&self, port: Port, index: u16) -> Result<Pkey> {
+        Ok(self.engine.ports.pkey(port, index))
     }
 
     fn poll(&mut self, now: Instant, notify: &mut dyn FnMut(Notice)) -> Option<Instant> {
-        self.engine.poll(&mut self.link, now, notify)
+        let mut cables = Cables { links: &mut self.links, loopback: &mut self.loopback };
+        self.engine.poll(&mut cables, now, notify)
     }
 
-    // A receive that is posted to a failed raw QP completes with no poll.
+    // A receive that is posted to a failed raw QP completes with no poll, and the view changes ports.
     fn prepare_sleep(&mut self) -> bool {
-        self.engine.env.cqs.has_notified()
+        let Engine { env, ports, .. } = &self.engine;
+        env.cqs.has_notified() || ports.iter().any(|port| !port.changes.is_empty())
     }
 
     fn modify_device(&mut self, change: &DeviceChange) -> Result<()> {
@@ -137,9 +57,12 @@ unsafe impl<L: Link> Provider for Adapter<L> {
         Ok(())
     }
 
-    fn modify_port(&mut self, _: Port, change: &PortChange) -> Result<()> {
-        self.engine.port.modify(change, &self.engine.env.counters);
-        Ok(())
+    fn modify_port(&mut self, port: Port, change: &PortChange) -> Result<()> {
+        self.engine.ports.get_mut(port).map(|port| port.modify(change))
+    }
+
+    fn provider_data(&self, object: Object) -> Result<ProviderData> {
+        self.engine.data_of(object)
     }
 
     fn random(&mut self) -> u32 {
@@ -158,25 +81,33 @@ unsafe impl<L: Link> Provider for Adapter<L> {
     unsafe fn register(
         &mut self,
         mr: Mr,
-        pd: Pd,
-        memory: NonNull<[u8]>,
-        access: Access,
+        location: Location<'_>,
+        attr: &RegionAttr,
     ) -> Result<Keys> {
         // SAFETY: the caller's duties are the same.
-        unsafe { self.engine.env.regions.register(mr, pd, memory, access, &mut self.random) }
+        unsafe { self.engine.env.memory.register(self.arena, mr, location, attr, &mut self.random) }
     }
 
-    unsafe fn reregister(&mut self, mr: Mr, access: Access) -> Result<Keys> {
+    unsafe fn reregister(
+        &mut self,
+        mr: Mr,
+        location: Location<'_>,
+        attr: &RegionAttr,
+    ) -> Result<Keys> {
         // SAFETY: the caller's duties are the same.
-        unsafe { self.engine.env.regions.reregister(mr, access, &mut self.random) }
+        unsafe { self.register(mr, location, attr) }
     }
 
     unsafe fn deregister(&mut self, mr: Mr) -> Result<()> {
-        self.engine.env.regions.deregister(mr)
+        self.engine.env.memory.deregister(mr)
     }
 
     fn create_cq(&mut self, cq: Cq, depth: u32) -> Result<()> {
         self.engine.env.cqs.create(self.arena, cq, depth)
+    }
+
+    unsafe fn resize_cq(&mut self, cq: Cq, depth: u32) -> Result<()> {
+        self.engine.env.cqs.resize(self.arena, cq, depth)
     }
 
     unsafe fn destroy_cq(&mut self, cq: Cq) -> Result<()> {
@@ -184,48 +115,133 @@ unsafe impl<L: Link> Provider for Adapter<L> {
     }
 
     fn create_qp(&mut self, qp: Qp, config: &QpConfig) -> Result<Qpn> {
-        self.engine.qps.insert(qp, |qpn| RcQp::new(self.arena, qp, qpn, config, self.config.window))
+        let (Engine { qps, env, .. }, window) = (&mut self.engine, self.config.window);
+        qps.insert(qp, |qpn| QueuePair::new(self.arena, (qp, qpn), config, &env.srqs, window))
     }
 
     unsafe fn modify_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {
-        let Engine { qps, port, env, schedule, .. } = &mut self.engine;
-        let record = qps.get_mut(qp)?;
-        record.modify(change, port.interface.mac(), &mut env.cqs)?;
-        schedule.watch(qp.index(), record.deadline());
-        // Requests that a drain held back may go now.
-        schedule.requesters.push(qp.index());
+        let Engine { qps, ports, env, schedule, .. } = &mut self.engine;
+        let (record, slot) = (qps.get_mut(qp)?, qp.index());
+        let (is_gsi, takes_frames) = (record.qp_type() == QpType::Gsi, record.takes_frames(change));
+        let port =
+            if change.mask().contains(QpMask::PORT) { Some(change.port()) } else { record.port() };
+        if let Some(port) = port.and_then(|port| ports.get(port).ok()) {
+            let holder = if is_gsi { port.gsi_qp } else { port.raw_qp.filter(|_| takes_frames) };
+            if holder.is_some_and(|holder| holder != slot) {
+                return Err(Error::new(
+                    Status::Busy,
+                    "another QP of this type receives on the port",
+                ));
+            }
+        }
+        record.modify(self.arena, change, ports, env)?;
+        for port in ports.iter_mut() {
+            let is_here = record.port() == Some(port.number);
+            port.claim(slot, is_here && is_gsi, is_here && takes_frames);
+        }
+        schedule.watch(slot, record.deadline());
+        // Requests that a drain held back may go now, and answers by another path.
+        schedule.requesters.push(slot);
+        schedule.responders.push(slot);
         Ok(())
     }
 
     fn query_qp(&self, qp: Qp) -> Result<QpAttr> {
-        self.engine.qps.get(qp).map(RcQp::query)
+        self.engine.qps.get(qp).map(QueuePair::query)
     }
 
     unsafe fn destroy_qp(&mut self, qp: Qp) -> Result<()> {
-        self.engine.schedule.watch(qp.index(), None);
-        self.engine.qps.remove(qp)
+        let Engine { qps, ports, env, schedule, .. } = &mut self.engine;
+        schedule.watch(qp.index(), None);
+        ports.iter_mut().for_each(|port| port.claim(qp.index(), false, false));
+        env.memory.untie(qp);
+        qps.remove(qp)
+    }
+
+    unsafe fn set_qp_context(&mut self, qp: Qp, context: u64) -> Result<()> {
+        self.engine.qps.get_mut(qp).map(|record| record.set_context(context))
+    }
+
+    fn attach_multicast(&mut self, qp: Qp, group: Gid, _: Lid) -> Result<()> {
+        let Engine { qps, ports, groups, .. } = &mut self.engine;
+        groups.attach(ports, qp, qps.get(qp)?.port().unwrap_or(Port::FIRST), group)
+    }
+
+    fn detach_multicast(&mut self, qp: Qp, group: Gid, _: Lid) -> Result<()> {
+        self.engine.groups.detach(&mut self.engine.ports, qp, group)
+    }
+
+    fn create_ah(&mut self, ah: Ah, _: Pd, path: &AddressVector) -> Result<()> {
+        self.modify_ah(ah, path)
+    }
+
+    fn modify_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
+        let route = Route::new(&self.engine.ports, path, self.random.next())?;
+        self.engine.set_route(ah, Some(route))
+    }
+
+    fn destroy_ah(&mut self, ah: Ah) -> Result<()> {
+        self.engine.set_route(ah, None)
+    }
+
+    fn create_srq(&mut self, srq: Srq, pd: Pd, attr: &SrqAttr) -> Result<()> {
+        self.engine.env.srqs.create(self.arena, srq, pd, *attr)
+    }
+
+    fn resize_srq(&mut self, srq: Srq, depth: u32) -> Result<()> {
+        self.engine.env.srqs.resize(self.arena, srq, depth)
+    }
+
+    fn arm_srq(&mut self, srq: Srq, limit: u32) -> Result<()> {
+        self.engine.env.srqs.arm(srq, limit)
+    }
+
+    fn query_srq(&self, srq: Srq) -> Result<SrqAttr> {
+        self.engine.env.srqs.query(srq)
+    }
+
+    unsafe fn destroy_srq(&mut self, srq: Srq) -> Result<()> {
+        self.engine.env.srqs.destroy(srq)
+    }
+
+    fn create_window(&mut self, mw: Mw, pd: Pd, window_type: WindowType) -> Result<Rkey> {
+        self.engine.env.memory.create_window(mw, pd, window_type, &mut self.random)
+    }
+
+    fn query_window(&self, mw: Mw) -> Result<WindowAttr> {
+        self.engine.env.memory.query_window(mw)
+    }
+
+    fn destroy_window(&mut self, mw: Mw) -> Result<()> {
+        self.engine.env.memory.destroy_window(mw)
+    }
+
+    fn source_for(&self, peer: IpAddr) -> Option<Gid> {
+        self.engine.ports.source_for(peer)
     }
 
     fn send_mad(&mut self, to: &MadAddress, mad: &[u8; MAD_LEN]) -> Result<()> {
-        self.engine.port.send_mad(&mut self.link, &mut self.engine.env.counters, to, mad)
+        let mut cables = Cables { links: &mut self.links, loopback: &mut self.loopback };
+        let Engine { management, ports, env, .. } = &mut self.engine;
+        management.send((&mut cables, ports), &mut env.counters, to, mad)
     }
 
     #[inline]
     fn recv_mad(&mut self, mad: &mut [u8; MAD_LEN]) -> Option<MadAddress> {
         let from;
-        (from, *mad) = self.engine.port.mad.take()?;
+        (from, *mad) = self.engine.management.inbox.take()?;
         Some(from)
     }
 }
 
-// SAFETY: the view lends only counters and the link, and nothing that a link does is trusted.
-unsafe impl<L: Link> View for Adapter<L> {
-    type View<'a>
-        = AdapterView<'a, L>
-    where
-        Self: 'a;
-
-    fn view(&mut self) -> AdapterView<'_, L> {
-        AdapterView(self)
+impl Engine {
+    fn set_route(&mut self, ah: Ah, route: Option<Route>) -> Result<()> {
+        let slot =
+            self.env.routes.get_mut(ah.index()).ok_or(Error::new(Status::InvalidHandle, "ah"))?;
+        if core::mem::replace(slot, route.map(|route| (ah, route))).is_some() {
+            // A QP may be waiting for the old route's neighbour.
+            self.schedule.unpark_all();
+        }
+        Ok(())
     }
 }

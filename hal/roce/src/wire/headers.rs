@@ -68,12 +68,11 @@ impl Bth {
     const ACK_REQUEST: u32 = 1 << 31;
 
     #[inline]
-    pub(crate) const fn new(opcode: Opcode, qpn: Qpn, psn: Psn) -> Self {
-        let pkey = U16::new(Pkey::DEFAULT.get());
+    pub(crate) const fn new(opcode: Opcode, pkey: Pkey, qpn: Qpn, psn: Psn) -> Self {
         Self {
             opcode,
             flags: Self::MIGRATED,
-            pkey,
+            pkey: U16::new(pkey.get()),
             qpn: U32::new(qpn.get()),
             psn: U32::new(psn.get()),
         }
@@ -112,10 +111,20 @@ impl Bth {
         self.flags & 0xf
     }
 
-    /// We are a full member of the default partition, so a limited member may talk to us too.
     #[inline]
-    pub(crate) const fn is_in_default_partition(&self) -> bool {
-        self.pkey.get() | 0x8000 == Pkey::DEFAULT.get()
+    pub(crate) const fn is_migrated(&self) -> bool {
+        self.flags & Self::MIGRATED != 0
+    }
+
+    #[inline]
+    pub(crate) const fn with_migrated(mut self, is_migrated: bool) -> Self {
+        self.flags = self.flags & !Self::MIGRATED | if is_migrated { Self::MIGRATED } else { 0 };
+        self
+    }
+
+    #[inline]
+    pub(crate) const fn pkey(&self) -> Pkey {
+        Pkey::new(self.pkey.get())
     }
 
     #[inline]

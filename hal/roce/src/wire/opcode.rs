@@ -1,5 +1,6 @@
 //! Opcodes: what a packet is, and which headers it has.
 
+use bareverbs::QpType;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// The transport in the top three bits, and the operation in the rest.
@@ -19,6 +20,7 @@ pub(crate) enum Kind {
     CompareSwap,
     FetchAdd,
     SendInvalidate,
+    AtomicWrite,
     Congestion,
 }
 
@@ -50,7 +52,23 @@ impl Opcode {
     pub(crate) const ATOMIC_ACK: Self = Self(0x12);
     pub(crate) const COMPARE_SWAP: Self = Self(0x13);
     pub(crate) const FETCH_ADD: Self = Self(0x14);
-    pub(crate) const UD_SEND: Self = Self(0x64);
+    pub(crate) const ATOMIC_WRITE: Self = Self(0x1d);
+    const UC: u8 = 0x20;
+    const UD: u8 = 0x60;
+
+    pub(crate) const fn datagram(immediate: bool) -> Self {
+        Self(Self::UD | Self::send(Place { first: true, last: true }, immediate).0)
+    }
+
+    /// The last packet of a send that invalidates a key.
+    pub(crate) const fn send_invalidate(is_first: bool) -> Self {
+        Self(0x16 | is_first as u8)
+    }
+
+    /// The same send or write on the UC transport.
+    pub(crate) const fn unreliable(self) -> Self {
+        Self(self.0 | Self::UC)
+    }
 
     #[inline]
     pub(crate) const fn send(place: Place, immediate: bool) -> Self {
@@ -84,15 +102,20 @@ impl Opcode {
     }
 
     #[inline]
-    pub(crate) const fn is_rc(self) -> bool {
-        self.0 < 0x20
+    pub(crate) const fn suits(self, qp_type: QpType) -> bool {
+        match self.0 & 0xe0 {
+            0 => matches!(qp_type, QpType::Rc),
+            Self::UC => matches!(qp_type, QpType::Uc),
+            Self::UD => qp_type.is_datagram(),
+            _ => false,
+        }
     }
 
     /// `None` for an opcode that is reserved, or of a transport that RoCE adapters do not have.
     #[inline]
     pub(super) fn layout(self) -> Option<Layout> {
-        static LAYOUTS: [Option<Layout>; 0x18] = {
-            let mut table = [None; 0x18];
+        static LAYOUTS: [Option<Layout>; 0x20] = {
+            let mut table = [None; 0x20];
             let (mut rest, mut code) = (table.as_mut_slice(), 0u8);
             while let [entry, later @ ..] = rest {
                 (*entry, rest, code) = (Layout::of_rc(code), later, code.wrapping_add(1));
@@ -122,6 +145,7 @@ impl Layout {
             0x13 => Kind::CompareSwap,
             0x14 => Kind::FetchAdd,
             0x16 | 0x17 => Kind::SendInvalidate,
+            0x1d => Kind::AtomicWrite,
             _ => return None,
         };
         let first = !matches!(code, 0x01..=0x03 | 0x07..=0x09 | 0x0e | 0x0f | 0x16);
@@ -130,13 +154,17 @@ impl Layout {
             kind,
             place: Place { first, last },
             deth: false,
-            reth: first && matches!(kind, Kind::Write | Kind::ReadRequest),
+            reth: first && matches!(kind, Kind::Write | Kind::ReadRequest | Kind::AtomicWrite),
             aeth: (first || last)
                 && matches!(kind, Kind::ReadResponse | Kind::Ack | Kind::AtomicAck),
             word: matches!(code, 0x03 | 0x05 | 0x09 | 0x0b | 0x16 | 0x17),
             payload: matches!(
                 kind,
-                Kind::Send | Kind::Write | Kind::ReadResponse | Kind::SendInvalidate
+                Kind::Send
+                    | Kind::Write
+                    | Kind::ReadResponse
+                    | Kind::SendInvalidate
+                    | Kind::AtomicWrite
             ),
         })
     }

@@ -2,7 +2,7 @@
 
 use core::net::IpAddr;
 
-use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp};
+use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp, VlanTag};
 use zerocopy::network_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -36,6 +36,14 @@ impl Ip<'_> {
         }
     }
 
+    /// The 40 bytes before a datagram's payload in its receive: they end with this header.
+    pub(crate) fn prefix(self) -> [u8; 40] {
+        match self {
+            Self::V4(header) => zerocopy::transmute!([[0u8; 20], zerocopy::transmute!(*header)]),
+            Self::V6(header) => zerocopy::transmute!(*header),
+        }
+    }
+
     #[inline]
     const fn len(self) -> usize {
         match self {
@@ -49,6 +57,7 @@ impl Ip<'_> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Envelope<'a> {
     pub(crate) ethernet: &'a Ethernet,
+    pub(crate) tag: Option<&'a VlanTag>,
     pub(crate) ip: Ip<'a>,
     pub(crate) udp: &'a Udp,
 }
@@ -124,11 +133,11 @@ impl<'a> Packet<'a> {
     /// `is_ours` sees the addresses before the CRC is worked out, since that is most of the cost.
     #[inline]
     pub(crate) fn parse(
-        mut frame: &'a [u8],
+        frame: &'a [u8],
         is_ours: impl FnOnce(&Envelope<'_>) -> bool,
     ) -> Result<Self, Dropped> {
-        let ethernet: &Ethernet = take(&mut frame)?;
-        let network = match ethernet.ether_type {
+        let (ethernet, tag, frame) = Ethernet::parse(frame).ok_or(Dropped::Malformed)?;
+        let network = match tag.map_or(ethernet.ether_type, |tag| tag.ether_type) {
             Ethernet::IPV4 => Ipv4::parse(frame).map(|(ip, rest)| (Ip::V4(ip), ip.protocol, rest)),
             Ethernet::IPV6 => Ipv6::parse(frame).map(|(ip, rest)| (Ip::V6(ip), ip.protocol, rest)),
             _ => return Err(Dropped::OtherProtocol),
@@ -139,7 +148,7 @@ impl<'a> Packet<'a> {
         let udp = udp
             .filter(|udp| udp.destination_port == Udp::ROCE_PORT)
             .ok_or(Dropped::OtherProtocol)?;
-        let envelope = Envelope { ethernet, ip, udp };
+        let envelope = Envelope { ethernet, tag, ip, udp };
         if !is_ours(&envelope) {
             return Err(Dropped::OtherAddress);
         }
@@ -187,7 +196,10 @@ impl Envelope<'_> {
     #[inline]
     pub(crate) fn frame_len(&self, headers: &Headers<'_>, payload_len: usize) -> usize {
         let fixed = const { size_of::<Ethernet>() + size_of::<Udp>() + ICRC_LEN };
-        [fixed, self.ip.len(), headers.len(), payload_len.wrapping_add(3) & !3].into_iter().sum()
+        let tag = self.tag.map_or(0, size_of_val);
+        [fixed, tag, self.ip.len(), headers.len(), payload_len.wrapping_add(3) & !3]
+            .into_iter()
+            .sum()
     }
 
     /// Writes a whole frame, with `fill` writing its payload. Gives `None` if `frame` does not have
@@ -202,6 +214,7 @@ impl Envelope<'_> {
     ) -> Option<()> {
         let mut packet = frame;
         put(&mut packet, Some(self.ethernet))?;
+        put(&mut packet, self.tag)?;
         let datagram_len = u16::try_from(packet.len().checked_sub(self.ip.len())?).ok()?;
         let (covered, icrc_field) = packet.split_last_chunk_mut::<ICRC_LEN>()?;
         let room = &mut &mut *covered;

@@ -43,7 +43,7 @@ impl Mixed {
         // Linux remembers the last adapter's connections, so this one needs other numbers.
         let seed = u128::from(RandomState::new().hash_one(())).to_le_bytes();
         let (link, config) = (self.tap.clone(), Config::new(Capacity::host()));
-        let device = bareverbs_roce::open(link, self.address.into(), seed, &config, Arena::heap())?;
+        let device = bareverbs_roce::open(link, self.address, seed, &config, Arena::heap())?;
         Ok(End::new(Box::new(device), self.address.into(), self.linux.clock.clone())?)
     }
 

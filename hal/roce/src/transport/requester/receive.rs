@@ -7,7 +7,7 @@ use super::state::{Requester, Signal, Work};
 use crate::counters::{Dropped, count};
 use crate::cq::Cqs;
 use crate::memory::Writing;
-use crate::rc::context::{Env, Fault, Terms};
+use crate::transport::context::{Env, Fault, Terms};
 use crate::wire::{Kind, Nak, Packet, Syndrome};
 
 /// The RNR retry count that never runs out.
@@ -15,7 +15,7 @@ const FOR_EVER: u8 = 7;
 
 impl Requester {
     #[inline]
-    pub(in crate::rc) fn receive(
+    pub(in crate::transport) fn receive(
         &mut self,
         terms: &Terms,
         env: &mut Env,
@@ -56,7 +56,7 @@ impl Requester {
     fn acknowledge(&mut self, terms: &Terms, env: &mut Env, mut packets: u32) -> bool {
         let (start, mut unreported) = (self.oldest.psn, None);
         while packets > 0 {
-            let Some(work) = self.queue.work(0).filter(|work| !work.operation.fetches()) else {
+            let Some(work) = self.queue.work(0).filter(|work| !work.is_answered()) else {
                 break;
             };
             let delivered = packets.min(work.packets.wrapping_sub(self.oldest.packet));
@@ -64,14 +64,14 @@ impl Requester {
             match self.advance(delivered) {
                 Some(done) if done.signal == Signal::Always => {
                     unreported = None;
-                    complete(terms, &mut env.cqs, &done);
+                    done.complete(terms, &mut env.cqs);
                 }
                 Some(done) if done.signal == Signal::Lazily => unreported = Some(done),
                 _ => {}
             }
         }
         if let Some(done) = unreported {
-            complete(terms, &mut env.cqs, &done);
+            done.complete(terms, &mut env.cqs);
         }
         if self.oldest.psn != start {
             self.after_progress(terms, env);
@@ -114,18 +114,20 @@ impl Requester {
         let offset = terms.bytes(self.oldest.packet);
         // A read that was asked for again mixes two runs of first, middle and last, so only the
         // length tells whether a packet fits.
-        let fits = work.operation.fetches()
-            && matches!(work.operation, Operation::Read(_)) == original.is_none()
+        let is_word =
+            matches!(work.operation, Operation::CompareSwap { .. } | Operation::FetchAdd { .. });
+        let fits = work.is_answered()
+            && is_word == original.is_some()
             && data.len() == work.len.wrapping_sub(offset).min(terms.mtu.bytes()) as usize;
         if !fits {
             return Err(self.fail(terms, &mut env.cqs, Status::BadResponse));
         }
-        match env.regions.local::<Writing>(terms.pd, list) {
+        match env.memory.local::<Writing>(terms.pd, list) {
             Some(list) => list.write(offset, data),
             None => return Err(self.fail(terms, &mut env.cqs, Status::LocalProtectionError)),
         }
         if let Some(done) = self.advance(1).filter(|done| done.signal != Signal::Never) {
-            complete(terms, &mut env.cqs, &done);
+            done.complete(terms, &mut env.cqs);
         }
         if self.oldest.packet.checked_rem(self.read_part()) == Some(0) {
             self.fetches = self.fetches.saturating_sub(1);
@@ -162,10 +164,4 @@ impl Requester {
         self.deadline = Some(env.now.after(delay.duration()));
         Ok(())
     }
-}
-
-#[inline]
-fn complete(terms: &Terms, cqs: &mut Cqs, work: &Work) {
-    let completion = terms.completion(work.wr_id, work.operation.opcode(), Status::Success);
-    cqs.push(terms.send_cq, completion.with_byte_len(work.len));
 }

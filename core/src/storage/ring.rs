@@ -1,65 +1,101 @@
 //! A queue whose depth is chosen at run time.
 
-use bareverbs::provider::Block;
-use bareverbs::{Arena, Result};
+use super::{Arena, Block};
+use crate::Result;
 
 /// A bounded queue. Each value stays in one slot, so other arrays can run beside it.
-pub(crate) struct Ring<T> {
+pub struct Ring<T> {
     slots: Block<T>,
     head: usize,
     len: usize,
 }
 
 impl<T: Copy> Ring<T> {
-    pub(crate) const fn bytes(depth: u32) -> usize {
+    /// The arena bytes for a ring of this depth.
+    pub const fn bytes(depth: u32) -> usize {
         Arena::bytes_for::<T>(depth as usize)
     }
 
-    pub(crate) fn new(arena: Arena, depth: u32, filler: T) -> Result<Self> {
+    /// An empty ring, whose slots start out as `filler`.
+    ///
+    /// # Errors
+    ///
+    /// `NoMemory` if the arena has no room.
+    pub fn new(arena: Arena, depth: u32, filler: T) -> Result<Self> {
         Ok(Self { slots: arena.block(depth as usize, |_| filler)?, head: 0, len: 0 })
     }
 
+    /// How many values it holds.
     #[inline]
-    pub(crate) const fn len(&self) -> usize {
+    pub const fn len(&self) -> usize {
         self.len
+    }
+
+    /// Whether it holds none.
+    #[inline]
+    pub const fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Every slot, whether it holds a value or not.
+    pub fn slots(&self) -> &[T] {
+        &self.slots
+    }
+
+    /// The values, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        (0..self.len).filter_map(|position| self.get(position))
+    }
+
+    /// Keeps only the values that are `wanted`, in their order.
+    pub fn retain(&mut self, mut wanted: impl FnMut(&T) -> bool) {
+        for _ in 0..self.len {
+            if let Some(value) = self.pop().filter(&mut wanted) {
+                self.push(value);
+            }
+        }
     }
 
     /// The slot of the value `position` places behind the oldest.
     #[inline]
-    pub(crate) fn slot(&self, position: usize) -> usize {
+    pub fn slot(&self, position: usize) -> usize {
         let slot = self.head.wrapping_add(position);
         slot.checked_sub(self.slots.len()).unwrap_or(slot)
     }
 
+    /// The value `position` places behind the oldest.
     #[inline]
-    pub(crate) fn get(&self, position: usize) -> Option<&T> {
+    pub fn get(&self, position: usize) -> Option<&T> {
         self.slots.get(self.slot(position)).filter(|_| position < self.len)
     }
 
+    /// The same, to change.
     #[inline]
-    pub(crate) fn get_mut(&mut self, position: usize) -> Option<&mut T> {
+    pub fn get_mut(&mut self, position: usize) -> Option<&mut T> {
         let slot = self.slot(position);
         self.slots.get_mut(slot).filter(|_| position < self.len)
     }
 
     /// Adds `value` and gives its slot, unless the ring is full.
     #[inline]
-    pub(crate) fn push(&mut self, value: T) -> Option<usize> {
+    pub fn push(&mut self, value: T) -> Option<usize> {
         let (slot, has_room) = (self.slot(self.len), self.len < self.slots.len());
         *self.slots.get_mut(slot).filter(|_| has_room)? = value;
         self.len = self.len.wrapping_add(1);
         Some(slot)
     }
 
+    /// Takes the oldest value.
     #[inline]
-    pub(crate) fn pop(&mut self) -> Option<T> {
+    pub fn pop(&mut self) -> Option<T> {
         let value = *self.get(0)?;
         self.len = self.len.wrapping_sub(1);
         self.head = self.slot(1);
         Some(value)
     }
 
-    pub(crate) fn clear(&mut self) {
+    /// Forgets every value.
+    pub fn clear(&mut self) {
         self.len = 0;
     }
 }
@@ -69,7 +105,7 @@ mod tests {
     use super::*;
 
     fn ring(depth: u32) -> Ring<u32> {
-        Ring::new(Arena::new(std::vec![0; 256].leak()).unwrap(), depth, 0).unwrap()
+        Ring::new(Arena::for_test(256), depth, 0).unwrap()
     }
 
     #[test]

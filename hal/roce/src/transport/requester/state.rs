@@ -5,12 +5,12 @@ use bareverbs::{Arena, Instant, Psn, Result, Status};
 
 use crate::counters::count;
 use crate::cq::Cqs;
-use crate::rc::context::{Env, Fault, Terms};
-use crate::rc::work_queue::{Shape, WorkQueue};
+use crate::transport::context::{Env, Fault, Terms};
+use crate::transport::work_queue::{Shape, WorkQueue};
 
 /// When a request that succeeds gets a completion.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::rc) enum Signal {
+pub(in crate::transport) enum Signal {
     Never,
     /// Unless one for a later request is made at the same time.
     Lazily,
@@ -18,7 +18,7 @@ pub(in crate::rc) enum Signal {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Work {
+pub(in crate::transport) struct Work {
     pub(super) wr_id: u64,
     pub(super) operation: Operation,
     pub(super) immediate: Option<u32>,
@@ -26,6 +26,30 @@ pub(super) struct Work {
     pub(super) packets: u32,
     pub(super) flags: SendFlags,
     pub(super) signal: Signal,
+}
+
+impl Work {
+    pub(in crate::transport) const FILLER: Self = Self {
+        wr_id: 0,
+        operation: Operation::Send,
+        immediate: None,
+        len: 0,
+        packets: 0,
+        flags: SendFlags::empty(),
+        signal: Signal::Never,
+    };
+
+    /// Whether only a response of its own completes it, and no acknowledgement.
+    #[inline]
+    pub(super) const fn is_answered(&self) -> bool {
+        self.operation.fetches() || matches!(self.operation, Operation::AtomicWrite { .. })
+    }
+
+    #[inline]
+    pub(super) fn complete(&self, terms: &Terms, cqs: &mut Cqs) {
+        let completion = terms.completion(self.wr_id, self.operation.opcode(), Status::Success);
+        cqs.push(terms.send_cq, completion.with_byte_len(self.len));
+    }
 }
 
 /// A packet of the send queue.
@@ -38,8 +62,8 @@ pub(super) struct Cursor {
     pub(super) packet: u32,
 }
 
-pub(in crate::rc) struct Requester {
-    pub(super) queue: WorkQueue<Work>,
+pub(in crate::transport) struct Requester {
+    pub(in crate::transport) queue: WorkQueue<Work>,
     pub(super) oldest: Cursor,
     pub(super) next: Cursor,
     /// The first PSN that has never been sent.
@@ -53,21 +77,18 @@ pub(in crate::rc) struct Requester {
     pub(super) recovering: bool,
     /// The timer is for an RNR delay, and nothing is sent until it ends.
     pub(super) awaits_rnr: bool,
-    pub(in crate::rc) deadline: Option<Instant>,
+    pub(in crate::transport) deadline: Option<Instant>,
 }
 
 impl Requester {
-    pub(in crate::rc) const fn bytes(shape: Shape) -> usize {
+    pub(in crate::transport) const fn bytes(shape: Shape) -> usize {
         WorkQueue::<Work>::bytes(shape)
     }
 
-    pub(in crate::rc) fn new(arena: Arena, shape: Shape, window: u32) -> Result<Self> {
-        let (operation, flags, signal) = (Operation::Send, SendFlags::empty(), Signal::Never);
-        let filler =
-            Work { wr_id: 0, operation, immediate: None, len: 0, packets: 0, flags, signal };
+    pub(in crate::transport) fn new(arena: Arena, shape: Shape, window: u32) -> Result<Self> {
         let start = Cursor { psn: Psn::new(0), request: 0, packet: 0 };
         Ok(Self {
-            queue: WorkQueue::new(arena, shape, filler)?,
+            queue: WorkQueue::new(arena, shape, Work::FILLER)?,
             oldest: start,
             next: start,
             frontier: start.psn,
@@ -82,7 +103,7 @@ impl Requester {
     }
 
     /// Forgets all requests, and starts again at the terms' PSN.
-    pub(in crate::rc) fn restart(&mut self, terms: &Terms) {
+    pub(in crate::transport) fn restart(&mut self, terms: &Terms) {
         self.queue.clear();
         self.frontier = terms.attr.send_psn();
         self.oldest = Cursor { psn: self.frontier, request: 0, packet: 0 };
@@ -91,7 +112,7 @@ impl Requester {
     }
 
     #[inline]
-    pub(in crate::rc) fn post(
+    pub(in crate::transport) fn post(
         &mut self,
         terms: &Terms,
         request: &SendRequest<'_>,
@@ -111,14 +132,35 @@ impl Requester {
     }
 
     /// Completes every request as flushed.
-    pub(in crate::rc) fn flush(&mut self, terms: &Terms, cqs: &mut Cqs) {
+    pub(in crate::transport) fn flush(&mut self, terms: &Terms, cqs: &mut Cqs) {
         while let Some(work) = self.queue.pop() {
             cqs.push(
                 terms.send_cq,
                 terms.completion(work.wr_id, work.operation.opcode(), Status::Flushed),
             );
         }
+        self.oldest = Cursor { psn: self.frontier, request: 0, packet: 0 };
+        self.go_back();
         self.deadline = None;
+    }
+
+    /// Takes the oldest request, which no later one has overtaken, as done.
+    #[inline]
+    pub(super) fn finish(&mut self, terms: &Terms, cqs: &mut Cqs) {
+        if let Some(done) = self.queue.pop().filter(|done| done.signal != Signal::Never) {
+            done.complete(terms, cqs);
+        }
+    }
+
+    /// Whether the next timeout would be the last.
+    pub(in crate::transport) const fn is_at_last_try(&self) -> bool {
+        self.retries_left == 0 && !self.awaits_rnr
+    }
+
+    /// Sends all that is unacknowledged again, with a fresh set of retries.
+    pub(in crate::transport) fn start_over(&mut self, terms: &Terms) {
+        self.go_back();
+        self.note_progress(terms, None);
     }
 
     /// Completes the oldest request with an error.
@@ -130,18 +172,18 @@ impl Requester {
         Fault::Fatal(None)
     }
 
-    pub(in crate::rc) const fn next_new_psn(&self) -> Psn {
+    pub(in crate::transport) const fn next_new_psn(&self) -> Psn {
         self.frontier
     }
 
     /// Whether a request has started and not finished.
-    pub(in crate::rc) fn is_busy(&self) -> bool {
+    pub(in crate::transport) fn is_busy(&self) -> bool {
         self.oldest.psn != self.frontier || self.oldest.packet > 0
     }
 
     /// Whether there is a packet to send, window permitting.
     #[inline]
-    pub(in crate::rc) fn has_work(&self) -> bool {
+    pub(in crate::transport) fn has_work(&self) -> bool {
         self.queue.work(self.next.request).is_some()
     }
 
@@ -174,7 +216,7 @@ impl Requester {
 
     /// Starts the timer, unless it runs.
     #[inline]
-    pub(in crate::rc) fn start_timer(&mut self, terms: &Terms, now: Instant) {
+    pub(in crate::transport) fn start_timer(&mut self, terms: &Terms, now: Instant) {
         if self.deadline.is_none() {
             self.deadline = terms.attr.ack_timeout().deadline(now);
         }
@@ -192,7 +234,11 @@ impl Requester {
     }
 
     /// Acts on a deadline that has come, and says whether the peer has been silent.
-    pub(in crate::rc) fn on_timer(&mut self, terms: &Terms, env: &mut Env) -> Result<bool, Fault> {
+    pub(in crate::transport) fn on_timer(
+        &mut self,
+        terms: &Terms,
+        env: &mut Env,
+    ) -> Result<bool, Fault> {
         self.deadline = None;
         if core::mem::take(&mut self.awaits_rnr) {
             return Ok(false);

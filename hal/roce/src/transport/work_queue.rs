@@ -4,7 +4,7 @@ use bareverbs::provider::Block;
 use bareverbs::raw::{Payload, Sge};
 use bareverbs::{Arena, Error, Lkey, Result, Status};
 
-use crate::ring::Ring;
+use bareverbs::provider::Ring;
 
 /// How large a queue is.
 #[derive(Clone, Copy)]
@@ -82,6 +82,21 @@ impl<W: Copy> WorkQueue<W> {
             )?,
             inline: Stride::new(arena, shape.depth, shape.inline, 0)?,
         })
+    }
+
+    /// A queue of another shape with the same requests.
+    pub(super) fn reshaped(&self, arena: Arena, shape: Shape, filler: W) -> Result<Self> {
+        let mut queue = Self::new(arena, shape, filler)?;
+        let mut requests = (0..self.len()).filter_map(|position| self.get(position));
+        requests.try_for_each(|(work, payload)| queue.push(*work, payload, "depth")).map_err(
+            |_| Error::new(Status::BufferOverflow, "the queue's requests need more room"),
+        )?;
+        Ok(queue)
+    }
+
+    #[inline]
+    pub(super) const fn len(&self) -> usize {
+        self.entries.len()
     }
 
     /// `limit` names the depth, for when the queue is full.

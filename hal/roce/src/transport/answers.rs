@@ -11,8 +11,8 @@ use super::context::{Env, Fault, Terms, Turn};
 use crate::counters::count;
 use crate::memory::Reading;
 use crate::port::Wire;
-use crate::ring::Ring;
-use crate::wire::{Aeth, Bth, Headers, Nak, Opcode, Place, Syndrome};
+use crate::wire::{Aeth, Headers, Nak, Opcode, Place, Syndrome};
+use bareverbs::provider::Ring;
 
 /// What is left to send of a response.
 #[derive(Clone, Copy)]
@@ -157,10 +157,7 @@ impl Answers {
         }
         let Some((psn, syndrome)) = self.acknowledgement else { return Ok(Turn::Idle) };
         let aeth = Aeth::new(syndrome, messages);
-        let headers = Headers {
-            aeth: Some(&aeth),
-            ..Headers::new(Bth::new(Opcode::ACK, terms.attr.destination_qpn(), psn))
-        };
+        let headers = Headers { aeth: Some(&aeth), ..Headers::new(terms.bth(Opcode::ACK, psn)) };
         if let Err(LinkBusy) = wire.send(&mut env.counters, &headers, 0, |_| {}) {
             return Ok(Turn::LinkBusy);
         }
@@ -183,20 +180,19 @@ impl Fetch {
         env: &mut Env,
         wire: &mut Wire<'_, L>,
     ) -> Result<Turn, Psn> {
-        let (peer, aeth) = (terms.attr.destination_qpn(), Aeth::new(Syndrome::Ack, self.messages));
+        let aeth = Aeth::new(Syndrome::Ack, self.messages);
         let (sent, rest) = match self.reply {
             Reply::Atomic { original } => {
-                let (bth, original) =
-                    (Bth::new(Opcode::ATOMIC_ACK, peer, self.psn), U64::new(original));
+                let (bth, original) = (terms.bth(Opcode::ATOMIC_ACK, self.psn), U64::new(original));
                 let headers =
                     Headers { aeth: Some(&aeth), original: Some(&original), ..Headers::new(bth) };
                 (wire.send(&mut env.counters, &headers, 0, |_| {}), None)
             }
             Reply::Read { psn, from, len, is_first } => {
                 let part = len.min(terms.mtu.bytes());
-                let bytes = env.regions.remote::<Reading>(terms.pd, from, part).ok_or(psn)?;
+                let bytes = env.memory.remote::<Reading>(terms.domain(), from, part).ok_or(psn)?;
                 let place = Place { first: is_first, last: part == len };
-                let bth = Bth::new(Opcode::read_response(place), peer, psn);
+                let bth = terms.bth(Opcode::read_response(place), psn);
                 let headers = Headers {
                     aeth: (place.first || place.last).then_some(&aeth),
                     ..Headers::new(bth)

@@ -4,8 +4,10 @@
 //! to send next, so going back is `next = oldest`. A read takes one PSN for each packet of its
 //! response, and only those packets can acknowledge it.
 
+mod local;
 mod receive;
 mod state;
 mod transmit;
+mod unreliable;
 
-pub(super) use state::{Requester, Signal};
+pub(super) use state::{Requester, Signal, Work};

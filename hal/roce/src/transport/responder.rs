@@ -1,13 +1,14 @@
 //! The responder: it executes the peer's requests, each once and in order.
 
-use bareverbs::raw::{Payload, RecvRequest};
 use bareverbs::{
-    Access, Arena, CompletionFlags, EventKind, Opcode, Psn, RemoteAddr, Result, Status,
+    Access, Arena, CompletionFlags, EventKind, Opcode, Pd, Psn, RemoteAddr, Result, Rkey, Status,
+    WorkCompletion,
 };
 use bareverbs_hal::Link;
 
 use super::answers::{Answers, Reply};
 use super::context::{Env, Fault, Terms, Turn};
+use super::receives::{Receive, Srqs};
 use super::work_queue::{Shape, WorkQueue};
 use crate::counters::{Dropped, count};
 use crate::cq::Cqs;
@@ -17,21 +18,15 @@ use crate::wire::{AtomicEth, Kind, Nak, Packet, Reth, Syndrome};
 
 const MAX_MESSAGE: u32 = 1 << 31;
 
-#[derive(Clone, Copy)]
-struct Receive {
-    wr_id: u64,
-    len: u32,
-}
-
 /// A message whose last packet has not come.
 #[derive(Clone, Copy)]
-enum Partial {
+pub(super) enum Partial {
     Send { received: u32 },
     Write { to: RemoteAddr, left: u32, len: u32 },
 }
 
 /// Why the packet that was expected is not executed.
-enum Refusal {
+pub(super) enum Refusal {
     NotReady,
     /// The peer is at fault.
     Nak(Nak),
@@ -43,11 +38,13 @@ const INVALID: Refusal = Refusal::Nak(Nak::InvalidRequest);
 const FORBIDDEN: Refusal = Refusal::Nak(Nak::Access);
 
 pub(super) struct Responder {
-    receives: WorkQueue<Receive>,
+    pub(super) receives: WorkQueue<Receive>,
+    /// That of the receives' memory: the SRQ's, if there is one.
+    pub(super) receive_pd: Pd,
     answers: Answers,
-    expected: Psn,
+    pub(super) expected: Psn,
     messages: u32,
-    partial: Option<Partial>,
+    pub(super) partial: Option<Partial>,
     /// The peer has been told to send `expected` again, so later packets need no more NAKs.
     has_complained: bool,
 }
@@ -57,9 +54,10 @@ impl Responder {
         WorkQueue::<Receive>::bytes(shape).saturating_add(Answers::bytes(reads))
     }
 
-    pub(super) fn new(arena: Arena, shape: Shape, reads: u32) -> Result<Self> {
+    pub(super) fn new(arena: Arena, receive_pd: Pd, shape: Shape, reads: u32) -> Result<Self> {
         Ok(Self {
-            receives: WorkQueue::new(arena, shape, Receive { wr_id: 0, len: 0 })?,
+            receives: WorkQueue::new(arena, shape, Receive::FILLER)?,
+            receive_pd,
             answers: Answers::new(arena, reads)?,
             expected: Psn::new(0),
             messages: 0,
@@ -76,17 +74,6 @@ impl Responder {
 
     pub(super) const fn start(&mut self, psn: Psn) {
         (self.expected, self.messages, self.partial, self.has_complained) = (psn, 0, None, false);
-    }
-
-    pub(super) const fn expected(&self) -> Psn {
-        self.expected
-    }
-
-    #[inline]
-    pub(super) fn post(&mut self, request: &RecvRequest<'_>) -> Result<()> {
-        let payload = Payload::Segments(request.segments());
-        let len = u32::try_from(payload.byte_len()).unwrap_or(u32::MAX);
-        self.receives.push(Receive { wr_id: request.wr_id(), len }, payload, "recv_depth")
     }
 
     /// Completes every receive as flushed. What is owed to the peer is still sent, so that it learns
@@ -143,28 +130,15 @@ impl Responder {
         packet: &Packet<'_>,
     ) -> Result<(), Refusal> {
         let Packet { headers, place, kind, .. } = packet;
-        let (len, mtu) =
-            (u32::try_from(packet.payload.len()).map_err(|_| INVALID)?, terms.mtu.bytes());
-        let is_sized = if place.last { len <= mtu && (len > 0 || place.first) } else { len == mtu };
-        if !is_sized || place.first == self.partial.is_some() {
-            return Err(INVALID);
+        let len = self.check_place(terms, packet)?;
+        match (kind, headers.reth, headers.atomic) {
+            (Kind::ReadRequest, Some(reth), _) => return self.on_read(terms, env, reth),
+            (Kind::AtomicWrite, Some(reth), _) => {
+                return self.on_atomic_write(terms, env, reth, packet.payload);
+            }
+            (_, _, Some(atomic)) => return self.on_atomic(terms, env, *kind, atomic),
+            _ => self.on_data(terms, env, packet, len)?,
         }
-        self.partial = match (kind, self.partial, headers.reth, headers.atomic) {
-            (Kind::Send, None, ..) => self.on_send(terms, env, packet, 0, len)?,
-            (Kind::Send, Some(Partial::Send { received }), ..) => {
-                self.on_send(terms, env, packet, received, len)?
-            }
-            (Kind::Write, None, Some(reth), _) => {
-                permit(terms, Access::REMOTE_WRITE, reth.len())?;
-                self.on_write(terms, env, packet, (reth.at(), reth.len(), reth.len()), len)?
-            }
-            (Kind::Write, Some(Partial::Write { to, left, len: total }), ..) => {
-                self.on_write(terms, env, packet, (to, left, total), len)?
-            }
-            (Kind::ReadRequest, _, Some(reth), _) => return self.on_read(terms, env, reth),
-            (_, _, _, Some(atomic)) => return self.on_atomic(terms, env, *kind, atomic),
-            _ => return Err(INVALID),
-        };
         // A NAK that still waits is out of date now, but may have replaced an ACK.
         if place.last || headers.bth.wants_ack() || self.answers.owes_acknowledgement() {
             self.answers.acknowledge(self.expected, Syndrome::Ack);
@@ -172,6 +146,51 @@ impl Responder {
         self.expected = self.expected.after(1);
         self.messages = self.messages.wrapping_add(place.last.into());
         Ok(())
+    }
+
+    /// Checks that a packet fits the message in progress, if any, and gives its payload's length.
+    #[inline]
+    pub(super) fn check_place(&self, terms: &Terms, packet: &Packet<'_>) -> Result<u32, Refusal> {
+        let (place, mtu) = (packet.place, terms.mtu.bytes());
+        let len = u32::try_from(packet.payload.len()).map_err(|_| INVALID)?;
+        let is_sized = if place.last { len <= mtu && (len > 0 || place.first) } else { len == mtu };
+        if is_sized && place.first != self.partial.is_some() { Ok(len) } else { Err(INVALID) }
+    }
+
+    /// Places a packet of a send or a write.
+    #[inline]
+    pub(super) fn on_data(
+        &mut self,
+        terms: &Terms,
+        env: &mut Env,
+        packet: &Packet<'_>,
+        len: u32,
+    ) -> Result<(), Refusal> {
+        let is_send = matches!(packet.kind, Kind::Send | Kind::SendInvalidate);
+        self.partial = match (packet.kind, self.partial, packet.headers.reth) {
+            (_, None, _) if is_send => self.on_send(terms, env, packet, 0, len)?,
+            (_, Some(Partial::Send { received }), _) if is_send => {
+                self.on_send(terms, env, packet, received, len)?
+            }
+            (Kind::Write, None, Some(reth)) => {
+                permit(terms, Access::REMOTE_WRITE, reth.len())?;
+                self.on_write(terms, env, packet, (reth.at(), reth.len(), reth.len()), len)?
+            }
+            (Kind::Write, Some(Partial::Write { to, left, len: total }), _) => {
+                self.on_write(terms, env, packet, (to, left, total), len)?
+            }
+            _ => return Err(INVALID),
+        };
+        Ok(())
+    }
+
+    /// Makes sure of a receive for a message, from the SRQ if need be.
+    #[inline]
+    pub(super) fn claim(&mut self, terms: &Terms, srqs: &mut Srqs) -> Result<(), Refusal> {
+        if let Some(srq) = terms.srq.filter(|_| self.receives.len() == 0) {
+            srqs.lend(srq, &mut self.receives);
+        }
+        if self.receives.len() > 0 { Ok(()) } else { Err(Refusal::NotReady) }
     }
 
     #[inline]
@@ -183,19 +202,24 @@ impl Responder {
         offset: u32,
         len: u32,
     ) -> Result<Option<Partial>, Refusal> {
+        self.claim(terms, &mut env.srqs)?;
         let (receive, list) = self.receives.target().ok_or(Refusal::NotReady)?;
         let received = offset.checked_add(len).filter(|&received| received <= receive.len);
         let received =
             received.ok_or(Refusal::Receive(Status::LocalLengthError, Nak::InvalidRequest))?;
         if len > 0 {
-            let list = env.regions.local::<Writing>(terms.pd, list);
+            let list = env.memory.local::<Writing>(self.receive_pd, list);
             list.ok_or(Refusal::Receive(Status::LocalProtectionError, Nak::Operation))?
                 .write(offset, packet.payload);
         }
         if !packet.place.last {
             return Ok(Some(Partial::Send { received }));
         }
-        self.complete(terms, &mut env.cqs, packet, Opcode::Recv, received);
+        if let (Kind::SendInvalidate, Some(key)) = (packet.kind, packet.headers.word) {
+            let closed = env.memory.invalidate(terms.pd, Some(terms.handle), Rkey::new(key.get()));
+            closed.ok_or(Refusal::Receive(Status::InvalidationError, Nak::Access))?;
+        }
+        self.complete(terms, &mut env.cqs, packet, terms.received(Opcode::Recv, received));
         Ok(None)
     }
 
@@ -209,19 +233,19 @@ impl Responder {
         (to, left, total): (RemoteAddr, u32, u32),
         len: u32,
     ) -> Result<Option<Partial>, Refusal> {
+        let has_immediate = packet.headers.word.is_some();
         // All that is left is checked, so a write that would run out of bounds changes nothing.
-        let bytes = env.regions.remote::<Writing>(terms.pd, to, left).ok_or(FORBIDDEN)?;
+        let bytes = env.memory.remote::<Writing>(terms.domain(), to, left).ok_or(FORBIDDEN)?;
         let left = left
             .checked_sub(len)
             .filter(|&left| (left == 0) == packet.place.last)
             .ok_or(INVALID)?;
-        let has_immediate = packet.headers.word.is_some();
-        if has_immediate && self.receives.work(0).is_none() {
-            return Err(Refusal::NotReady);
+        if has_immediate {
+            self.claim(terms, &mut env.srqs)?;
         }
         bytes.write(packet.payload);
         if has_immediate {
-            self.complete(terms, &mut env.cqs, packet, Opcode::RecvWrite, total);
+            self.complete(terms, &mut env.cqs, packet, terms.received(Opcode::RecvWrite, total));
         }
         Ok((left > 0).then(|| Partial::Write { to: to.offset(len.into()), left, len: total }))
     }
@@ -252,8 +276,29 @@ impl Responder {
             Kind::FetchAdd => Some(old.wrapping_add(atomic.swap_or_add())),
             _ => (old == atomic.compare()).then_some(atomic.swap_or_add()),
         };
-        let original = env.regions.atomic(terms.pd, atomic.at(), change).ok_or(FORBIDDEN)?;
-        self.accept_fetch(1, Reply::Atomic { original });
+        let original =
+            env.memory.atomic(terms.domain(), atomic.at(), Access::REMOTE_ATOMIC, change);
+        self.accept_fetch(1, Reply::Atomic { original: original.ok_or(FORBIDDEN)? });
+        Ok(())
+    }
+
+    fn on_atomic_write(
+        &mut self,
+        terms: &Terms,
+        env: &Env,
+        reth: &Reth,
+        payload: &[u8],
+    ) -> Result<(), Refusal> {
+        permit(terms, Access::REMOTE_WRITE, 8)?;
+        let value = u64::from_ne_bytes(payload.try_into().map_err(|_| INVALID)?);
+        let is_word = reth.len() == 8 && reth.at().address().is_multiple_of(8);
+        if !is_word || !self.answers.make_room(terms.attr.responder_resources()) {
+            return Err(INVALID);
+        }
+        let stored =
+            env.memory.atomic(terms.domain(), reth.at(), Access::REMOTE_WRITE, |_| Some(value));
+        stored.ok_or(FORBIDDEN)?;
+        self.accept_fetch(1, empty_reply(self.expected, reth));
         Ok(())
     }
 
@@ -263,23 +308,36 @@ impl Responder {
         self.expected = self.expected.after(packets);
     }
 
+    /// Completes the oldest receive as `completion` says, with what its message's last packet adds.
     #[inline]
-    fn complete(
+    pub(super) fn complete(
         &mut self,
         terms: &Terms,
         cqs: &mut Cqs,
         packet: &Packet<'_>,
-        opcode: Opcode,
-        len: u32,
+        completion: WorkCompletion,
     ) {
         let Some(receive) = self.receives.pop() else { return };
-        let mut completion =
-            terms.completion(receive.wr_id, opcode, Status::Success).with_byte_len(len);
-        if let Some(word) = packet.headers.word {
-            completion =
-                completion.with_flags(CompletionFlags::IMMEDIATE).with_immediate(word.get());
-        }
+        let (completion, flags) = (completion.with_wr_id(receive.wr_id), completion.flags());
+        let completion = match packet.headers.word.map(|word| word.get()) {
+            Some(key) if packet.kind == Kind::SendInvalidate => completion
+                .with_flags(flags | CompletionFlags::INVALIDATED)
+                .with_invalidated(Rkey::new(key)),
+            Some(word) => {
+                completion.with_flags(flags | CompletionFlags::IMMEDIATE).with_immediate(word)
+            }
+            None => completion,
+        };
         cqs.push_received(terms.recv_cq, completion, packet.headers.bth.is_solicited());
+    }
+
+    /// Completes the oldest receive with an error.
+    #[cold]
+    pub(super) fn fail_receive(&mut self, terms: &Terms, cqs: &mut Cqs, status: Status) -> Fault {
+        if let Some(receive) = self.receives.pop() {
+            cqs.push(terms.recv_cq, terms.completion(receive.wr_id, Opcode::Recv, status));
+        }
+        Fault::Fatal(None)
     }
 
     /// Answers a request that was executed before, and leaves any message in progress alone. A
@@ -298,6 +356,9 @@ impl Responder {
                 self.answers
                     .replay(psn, terms.packets(reth.len()), Some(reply))
                     .ok_or(Dropped::Stale)?;
+            }
+            (Kind::AtomicWrite, Some(reth)) => {
+                self.answers.replay(psn, 1, Some(empty_reply(psn, reth))).ok_or(Dropped::Stale)?;
             }
             (Kind::CompareSwap | Kind::FetchAdd, _) => {
                 self.answers.replay(psn, 1, None).ok_or(Dropped::Stale)?
@@ -320,10 +381,7 @@ impl Responder {
                 (Syndrome::Nak(nak), Fault::Fatal(Some(EventKind::QpRequestError)))
             }
             Refusal::Receive(status, nak) => {
-                if let Some(receive) = self.receives.pop() {
-                    cqs.push(terms.recv_cq, terms.completion(receive.wr_id, Opcode::Recv, status));
-                }
-                (Syndrome::Nak(nak), Fault::Fatal(None))
+                (Syndrome::Nak(nak), self.fail_receive(terms, cqs, status))
             }
         };
         self.answers.acknowledge(self.expected, syndrome);
@@ -340,6 +398,11 @@ fn permit(terms: &Terms, access: Access, len: u32) -> Result<(), Refusal> {
 
 fn read_reply(terms: &Terms, env: &Env, psn: Psn, reth: &Reth) -> Result<Reply, Refusal> {
     permit(terms, Access::REMOTE_READ, reth.len())?;
-    env.regions.remote::<Reading>(terms.pd, reth.at(), reth.len()).ok_or(FORBIDDEN)?;
+    env.memory.remote::<Reading>(terms.domain(), reth.at(), reth.len()).ok_or(FORBIDDEN)?;
     Ok(Reply::Read { psn, from: reth.at(), len: reth.len(), is_first: true })
+}
+
+/// An atomic write is answered as a read of no bytes is.
+const fn empty_reply(psn: Psn, reth: &Reth) -> Reply {
+    Reply::Read { psn, from: reth.at(), len: 0, is_first: true }
 }

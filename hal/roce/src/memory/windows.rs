@@ -1,0 +1,159 @@
+//! Memory windows. From the top, a window's key has a marker bit, random bits, its slot's number,
+//! and the 8-bit tag that each bind chooses.
+
+use bareverbs::provider::Block;
+use bareverbs::raw::Binding;
+use bareverbs::{
+    Access, Arena, Error, Mw, Pd, Qp, RemoteAddr, Result, Rkey, Status, WindowAttr, WindowType,
+};
+
+use super::regions::{Memory, Region};
+use crate::random::Random;
+
+/// The bit that only windows' keys have.
+pub(super) const WINDOW: u32 = 1 << 31;
+
+const STALE: Error = Error::new(Status::InvalidHandle, "mw");
+
+pub(super) struct Windows {
+    slots: Block<Option<Window>>,
+    slot_mask: u32,
+    /// How many type 2 windows are bound, so that most QPs can end with no search.
+    tied: u32,
+}
+
+struct Window {
+    handle: Mw,
+    pd: Pd,
+    window_type: WindowType,
+    key: Rkey,
+    bound: Option<Bound>,
+}
+
+#[derive(Clone, Copy)]
+struct Bound {
+    binding: Binding,
+    /// The only QP that a type 2 window serves.
+    qp: Option<Qp>,
+}
+
+impl Windows {
+    pub(super) const fn bytes(count: u32) -> usize {
+        Arena::bytes_for::<Option<Window>>(count as usize)
+    }
+
+    pub(super) fn new(arena: Arena, count: u32) -> Result<Self> {
+        let slot_mask = count.next_power_of_two().wrapping_sub(1);
+        Ok(Self { slots: arena.block(count as usize, |_| None)?, slot_mask, tied: 0 })
+    }
+
+    fn keyed(&self, key: Rkey, pd: Pd) -> Option<&Window> {
+        let window = self.slots.get((key.get() >> 8 & self.slot_mask) as usize)?.as_ref()?;
+        (window.key == key && window.pd == pd).then_some(window)
+    }
+
+    fn get(&self, handle: Mw) -> Option<&Window> {
+        self.slots.get(handle.index())?.as_ref().filter(|window| window.handle == handle)
+    }
+}
+
+impl Memory {
+    pub(crate) fn create_window(
+        &mut self,
+        handle: Mw,
+        pd: Pd,
+        window_type: WindowType,
+        random: &mut Random,
+    ) -> Result<Rkey> {
+        let (index, mask) =
+            (u32::try_from(handle.index()).map_err(|_| STALE)?, self.windows.slot_mask);
+        let key = Rkey::new(WINDOW | random.next() & !(mask << 8) | index << 8);
+        let slot = self.windows.slots.get_mut(handle.index()).ok_or(STALE)?;
+        *slot = Some(Window { handle, pd, window_type, key, bound: None });
+        Ok(key)
+    }
+
+    pub(crate) fn query_window(&self, handle: Mw) -> Result<WindowAttr> {
+        let window = self.windows.get(handle).ok_or(STALE)?;
+        let attr = WindowAttr::ZERO.with_window_type(window.window_type).with_rkey(window.key);
+        Ok(window.bound.map_or(attr, |Bound { binding, .. }| {
+            let attr = attr.with_bound(true).with_access(binding.access());
+            attr.with_address(binding.at().address()).with_byte_len(binding.byte_len())
+        }))
+    }
+
+    pub(crate) fn destroy_window(&mut self, handle: Mw) -> Result<()> {
+        self.set_binding(handle.index(), None);
+        self.windows.slots.get_mut(handle.index()).and_then(Option::take).map(drop).ok_or(STALE)
+    }
+
+    /// Carries out a bind for `qp`. The window and the region may have changed since it was posted.
+    pub(crate) fn bind(&mut self, pd: Pd, qp: Qp, binding: Binding) -> Option<()> {
+        let window = self.windows.get(binding.window()).filter(|window| window.pd == pd)?;
+        let region =
+            self.at(binding.region().index()).filter(|it| it.handle == binding.region())?;
+        let writes = binding.access().intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        let is_allowed = region.pd == pd
+            && region.access.contains(Access::BIND_WINDOW)
+            && (!writes || region.access.contains(Access::LOCAL_WRITE));
+        let (len, is_tied) =
+            (usize::try_from(binding.byte_len()).ok()?, window.window_type == WindowType::Two);
+        let fits = len == 0 || region.offset(binding.at().address(), len).is_some();
+        let is_free = !is_tied || window.bound.is_none() && len > 0;
+        (is_allowed && fits && is_free).then_some(())?;
+        let slot = binding.window().index();
+        self.set_binding(slot, (len > 0).then_some(Bound { binding, qp: is_tied.then_some(qp) }));
+        self.windows.slots.get_mut(slot)?.as_mut()?.key = binding.at().rkey();
+        Some(())
+    }
+
+    /// Closes the type 2 window with this key. A peer's request comes `through` a QP, which must be
+    /// the one that the window serves.
+    pub(crate) fn invalidate(&mut self, pd: Pd, through: Option<Qp>, key: Rkey) -> Option<()> {
+        let window = self.windows.keyed(key, pd).filter(|it| it.window_type == WindowType::Two)?;
+        let may = through.is_none() || window.bound.is_none_or(|bound| bound.qp == through);
+        let slot = may.then_some(window.handle.index())?;
+        self.set_binding(slot, None);
+        Some(())
+    }
+
+    /// Closes the windows that serve only `qp`.
+    pub(crate) fn untie(&mut self, qp: Qp) {
+        let slots = if self.windows.tied > 0 { self.windows.slots.len() } else { 0 };
+        for slot in 0..slots {
+            let bound = self.windows.slots.get(slot).and_then(|window| window.as_ref()?.bound);
+            if bound.is_some_and(|bound| bound.qp == Some(qp)) {
+                self.set_binding(slot, None);
+            }
+        }
+    }
+
+    fn set_binding(&mut self, slot: usize, new: Option<Bound>) {
+        let Some(Some(window)) = self.windows.slots.get_mut(slot) else { return };
+        let old = core::mem::replace(&mut window.bound, new);
+        for (bound, change) in [(old, -1), (new, 1)] {
+            let Some(Bound { binding, qp }) = bound else { continue };
+            if qp.is_some() {
+                self.windows.tied = self.windows.tied.saturating_add_signed(change);
+            }
+            let slot = self.slots.get_mut(binding.region().index());
+            if let Some(region) = slot.and_then(|slot| slot.region.as_mut()) {
+                region.windows = region.windows.saturating_add_signed(change);
+            }
+        }
+    }
+
+    /// The region behind the window that opens `len` bytes `at` to a peer of `qp` for `access`.
+    pub(super) fn behind_window(
+        &self,
+        (pd, qp): (Pd, Qp),
+        at: RemoteAddr,
+        len: u32,
+        access: Access,
+    ) -> Option<&Region> {
+        let Bound { binding, qp: only } = self.windows.keyed(at.rkey(), pd)?.bound?;
+        let end = at.address().checked_sub(binding.at().address())?.checked_add(len.into())?;
+        let is_open = only.is_none_or(|only| only == qp) && binding.access().contains(access);
+        self.at(binding.region().index()).filter(|_| is_open && end <= binding.byte_len())
+    }
+}

@@ -1,0 +1,11 @@
+//! Ports, and the ways out of them.
+
+mod ethernet;
+mod loopback;
+mod route;
+mod wire;
+
+pub(crate) use ethernet::{EthernetPort, Ports};
+pub(crate) use loopback::Loopback;
+pub(crate) use route::Route;
+pub(crate) use wire::{Cables, Way, Wire};

@@ -1,0 +1,17 @@
+//! The transports. A QP of any type is a requester and a responder that share its terms.
+
+mod answers;
+mod context;
+mod migration;
+mod modify;
+mod qp;
+mod receives;
+mod requester;
+mod responder;
+mod traffic;
+mod unreliable;
+mod work_queue;
+
+pub(crate) use context::{Env, Turn};
+pub(crate) use qp::{QueuePair, Role};
+pub(crate) use receives::Srqs;
