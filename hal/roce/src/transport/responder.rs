@@ -217,7 +217,7 @@ impl Responder {
         }
         if let (Kind::SendInvalidate, Some(key)) = (packet.kind, packet.headers.word) {
             let closed = env.memory.invalidate(terms.pd, Some(terms.handle), Rkey::new(key.get()));
-            closed.ok_or(Refusal::Receive(Status::InvalidationError, Nak::Access))?;
+            closed.ok_or(Refusal::Receive(Status::InvalidationError, Nak::InvalidRequest))?;
         }
         self.complete(terms, &mut env.cqs, packet, terms.received(Opcode::Recv, received));
         Ok(None)

@@ -1,25 +1,41 @@
 //! The cases, one file for each subject. In a case with two roles, `a` asks and `b` answers.
 
+mod address_handles;
 mod arming;
+mod atomic_write;
 mod atomics;
 mod completion_queues;
 mod connections;
+mod contexts;
+mod datagrams;
+mod draining;
 mod flushing;
+mod futures;
 mod lifecycles;
 mod limits;
 mod listeners;
 mod memory;
+mod migration;
+mod multicast;
 mod ordering;
+mod polling;
 mod posting;
 mod queries;
 mod raw;
+mod raw_ethernet;
 mod read;
+mod registration;
 mod remote_errors;
+mod resizing;
 mod retries;
 mod rping;
 mod segments;
 mod send;
+mod shared_receives;
+mod special;
 mod transitions;
+mod unreliable;
+mod windows;
 mod write;
 
 /// All that a file of cases needs.

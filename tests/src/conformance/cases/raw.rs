@@ -1,91 +1,9 @@
 //! The raw layer: the caller's own memory, keys and lists.
 
-use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU8, Ordering};
-
 use bareverbs::raw::*;
 
 use super::prelude::*;
-
-/// Registered memory that is never freed and only accessed atomically, so any request may use it.
-struct Region {
-    bytes: &'static [AtomicU8],
-    mr: Mr,
-    keys: Keys,
-}
-
-impl Region {
-    fn new(end: &mut End, bytes: &[u8], access: Access) -> Result<Self> {
-        let bytes: &[AtomicU8] = Vec::leak(bytes.iter().copied().map(AtomicU8::new).collect());
-        let memory = NonNull::slice_from_raw_parts(NonNull::from(bytes).cast(), bytes.len());
-        // SAFETY: the memory lasts for ever, and only atomics refer to it.
-        let (mr, keys) = unsafe { end.device.raw().register(end.pd, memory, access) }?;
-        Ok(Self { bytes, mr, keys })
-    }
-
-    fn part(&self, offset: u64, len: u32) -> [Sge; 1] {
-        [Sge::new(self.bytes.as_ptr() as u64 + offset, len, self.keys.lkey())]
-    }
-
-    fn remote(&self) -> RemoteAddr {
-        RemoteAddr::new(self.bytes.as_ptr() as u64, self.keys.rkey())
-    }
-
-    fn contents(&self) -> Vec<u8> {
-        self.bytes.iter().map(|byte| byte.load(Ordering::Acquire)).collect()
-    }
-}
-
-/// Gives `end` a raw CQ and QP.
-fn make_raw(end: &mut End, cq_depth: u32, adjust: impl FnOnce(QpConfig) -> QpConfig) {
-    end.cq = end.device.raw().create_cq(cq_depth).unwrap();
-    end.replace_qp(adjust(end.config(SIZES)));
-}
-
-/// Connects a raw `a` to a safe `b`.
-fn connect_raw(a: &mut End, b: &mut End) {
-    make_raw(a, 128, |config| config);
-    connect(a, b);
-}
-
-fn post(end: &mut End, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-    // SAFETY: every key in this file is a `Region`'s, or opens nothing.
-    unsafe { end.device.raw().post_send(end.qp, requests) }
-}
-
-fn post_recv(end: &mut End, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
-    // SAFETY: as in `post`.
-    unsafe { end.device.raw().post_recv(end.qp, requests) }
-}
-
-const fn send(wr_id: u64, list: &[Sge]) -> SendRequest<'_> {
-    SendRequest::new(wr_id, Operation::Send, Payload::Segments(list))
-}
-
-const fn unsignalled(request: SendRequest<'_>) -> SendRequest<'_> {
-    request.with_flags(SendFlags::empty())
-}
-
-fn take(end: &mut End) -> Option<WorkCompletion> {
-    let mut one = [WorkCompletion::ZERO];
-    (end.device.raw().poll_cq(end.cq, &mut one).unwrap() == 1).then_some(one[0])
-}
-
-/// Waits for the next completion, which must be of `wr_id` and have `status`.
-#[track_caller]
-fn expect(end: &mut End, peer: &mut End, wr_id: u64, status: Status) -> WorkCompletion {
-    let done = next(end, peer, wr_id);
-    assert_eq!(done.status(), status);
-    done
-}
-
-/// Waits for the next completion, which must be of `wr_id`.
-#[track_caller]
-fn next(end: &mut End, peer: &mut End, wr_id: u64) -> WorkCompletion {
-    let done = until(end, peer, "a raw completion", |end, _| take(end));
-    assert_eq!((done.wr_id(), Ok(done.qpn())), (wr_id, end.device.qpn(end.qp)));
-    done
-}
+use crate::conformance::harness::raw::*;
 
 /// Checks that a send of `list` fails here, and that nothing reaches the peer.
 #[track_caller]

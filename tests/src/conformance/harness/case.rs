@@ -109,6 +109,11 @@ pub fn needs(end: &End, wanted: Capabilities) -> Outcome {
     skip_unless(missing.is_empty(), end, &names.join(", "))
 }
 
+/// Skips the case unless both ends have all of `wanted`.
+pub(crate) fn both_need(a: &End, b: &End, wanted: Capabilities) -> Outcome {
+    needs(a, wanted).and_then(|()| needs(b, wanted))
+}
+
 /// Skips the case unless both ends have atomic operations.
 pub(crate) fn needs_atomics(a: &End, b: &End) -> Outcome {
     let has_them = |end: &End| end.attr.atomicity() != Atomicity::None;

@@ -1,8 +1,10 @@
 //! Connecting QPs by hand, for the cases that are not about the connection manager.
 
-use bareverbs::{Access, AckTimeout, Mtu, Psn, QpAttr, QpState, RnrDelay};
+use bareverbs::{
+    Access, AckTimeout, Capabilities, Mtu, Psn, Qp, QpAttr, QpConfig, QpState, QpType, RnrDelay,
+};
 
-use super::End;
+use super::{End, Outcome, SIZES, both_need};
 
 /// What both QPs of a connection are set to.
 #[derive(Clone, Copy)]
@@ -61,9 +63,28 @@ fn start(end: &mut End, rtr: QpAttr, psn: Psn, terms: Terms) {
         .with_ack_timeout(terms.ack_timeout)
         .with_retry_count(terms.retry_count)
         .with_rnr_retry(terms.rnr_retry);
+    let qp_type = end.device.qp_config(end.qp).unwrap().qp_type();
     for change in [init, rtr, rts] {
-        end.modify(change);
+        end.modify(change.only_for(qp_type));
     }
+}
+
+/// Gives both ends UC QPs in place of their own, or skips the case.
+pub(crate) fn switch_to_uc(a: &mut End, b: &mut End) -> Outcome {
+    both_need(a, b, Capabilities::UC)?;
+    for end in [a, b] {
+        end.replace_qp(end.config(SIZES).with_qp_type(QpType::Uc));
+    }
+    Ok(())
+}
+
+/// Gives both ends another QP as their own, and connects those. The old ones stay as they are.
+#[track_caller]
+pub(crate) fn new_pair(a: &mut End, b: &mut End, of_b: QpConfig) -> (Qp, Qp) {
+    a.qp = a.device.create_qp(&a.config(SIZES).with_qp_type(of_b.qp_type())).unwrap();
+    b.qp = b.device.create_qp(&of_b).unwrap();
+    connect(a, b);
+    (a.qp, b.qp)
 }
 
 /// Takes the two ends' own QPs back to `Reset`.

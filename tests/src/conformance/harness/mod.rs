@@ -3,14 +3,17 @@
 mod case;
 mod checks;
 mod connect;
+mod datagrams;
 mod end;
+pub(super) mod raw;
 mod runner;
 mod wait;
 
 pub use case::{Case, Outcome, Stop, cases, needs};
-pub(super) use case::{define_cases, needs_atomics};
+pub(super) use case::{both_need, define_cases, needs_atomics};
 pub(super) use checks::{BLANK, assert_bytes, blank, contents, pattern, refused};
-pub(super) use connect::{Terms, connect, connect_with, reset};
+pub(super) use connect::{Terms, connect, connect_with, new_pair, reset, switch_to_uc};
+pub(super) use datagrams::{PREFIX, QKEY, datagram_ends};
 pub use end::End;
 pub(super) use end::SIZES;
 pub use runner::{Backend, Counts, Verdict, run};
