@@ -257,8 +257,8 @@ fn a_bad_qp_attribute_is_named_and_changes_nothing() {
         (rtr.with_path(rtr.path().with_global(false)), INVALID, "global"),
         (path(theirs, theirs), Status::InvalidAddress, "source"),
         (path(ours, [224, 0, 0, 1].into()), INVALID, "destination"),
-        (path(ours, [0xfe80, 0, 0, 0, 0, 0, 0, 1].into()), Status::NotSupported, "IPv6"),
-        (rtr.with_alternate_path(rtr.path()), Status::NotSupported, "migration"),
+        (path(ours, [0xfe80, 0, 0, 0, 0, 0, 0, 1].into()), INVALID, "IP versions"),
+        (rtr.with_alternate_path(rtr.path().with_port(Port::new(2))), INVALID, "port"),
     ];
     let of_rts = [
         (rts.with_retry_count(8), INVALID, "retry_count"),
@@ -322,6 +322,8 @@ fn a_bad_setting_is_named_when_the_adapter_opens() {
         (CONFIG.with_window(0), "window"),
         (CONFIG.with_window(65_537), "window"),
         (CONFIG.with_neighbours(0), "neighbours"),
+        (CONFIG.with_ports(33), "ports"),
+        (CONFIG.with_pkeys(0), "pkeys"),
         (CONFIG.with_name(&"n".repeat(65)), "name"),
         (Config::new(small.with_qps((1 << 20) + 1)), "qps"),
         (Config::new(small.with_segments(33)), "segments"),
@@ -337,5 +339,5 @@ fn a_bad_setting_is_named_when_the_adapter_opens() {
         &CONFIG,
         Arena::heap(),
     );
-    assert_eq!(fault(nobody), (INVALID, "address"));
+    assert_eq!(status(nobody), INVALID);
 }

@@ -1,12 +1,18 @@
 //! The software adapter and the connection manager, on the simulated fabric.
 
+mod addresses;
 mod arena;
 mod connections;
+mod extensions;
 mod fabric;
+mod failover;
 mod handshake;
 mod limits;
+mod loopback;
 mod malformed;
+mod model;
 mod packet;
+mod partitions;
 mod ports;
 mod protection;
 mod raw;
@@ -16,6 +22,7 @@ mod rping;
 mod script;
 mod support;
 mod traffic;
+mod unreliable;
 
 use proptest::test_runner::{Config, RngSeed};
 

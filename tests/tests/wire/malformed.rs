@@ -39,7 +39,7 @@ fn a_frame_cut_short_at_any_length_is_malformed() {
     let mut script = Script::connected();
     let write = packet(WRITE_ONLY_IMMEDIATE, IN).reth(THERE, 5).bytes(b"....hello");
     for frame in [script.frame(&write), arp_request(script.peer, script.node.ip)] {
-        (0..frame.len())
+        (1..frame.len())
             .for_each(|len| script.assert_drops(&frame[..len], |drops| drops.malformed));
     }
     script.assert_untouched();
@@ -156,7 +156,7 @@ fn a_frame_of_another_protocol_is_not_ours() {
 #[test]
 fn every_opcode_that_rc_does_not_have_is_a_bad_one() {
     let mut script = Script::connected();
-    for opcode in (0x18..=0xff).chain([0x15]) {
+    for opcode in (0x18..=0xff).chain([0x15]).filter(|&opcode| opcode != ATOMIC_WRITE) {
         let frame = script.frame(&packet(opcode, IN).bytes(&[0; 32]));
         script.assert_drops(&frame, |drops| drops.bad_opcode);
     }

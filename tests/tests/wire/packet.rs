@@ -24,7 +24,13 @@ pub(crate) const ACKNOWLEDGE: u8 = 0x11;
 pub(crate) const ATOMIC_ACKNOWLEDGE: u8 = 0x12;
 pub(crate) const COMPARE_SWAP: u8 = 0x13;
 pub(crate) const FETCH_ADD: u8 = 0x14;
+pub(crate) const SEND_LAST_INVALIDATE: u8 = 0x16;
+pub(crate) const SEND_ONLY_INVALIDATE: u8 = 0x17;
+pub(crate) const ATOMIC_WRITE: u8 = 0x1d;
+/// What turns an RC opcode into UC's.
+pub(crate) const UC: u8 = 0x20;
 pub(crate) const DATAGRAM: u8 = 0x64;
+pub(crate) const DATAGRAM_IMMEDIATE: u8 = 0x65;
 
 /// The syndrome of an ACK that counts no credits.
 pub(crate) const ACK: u8 = 0x1f;

@@ -184,8 +184,7 @@ fn a_request_that_breaks_the_protocol_is_invalid() {
         &|at| vec![packet(WRITE_ONLY, IN).reth(at, 4).bytes(&[0; 8])],
         &|at| vec![packet(WRITE_ONLY, IN).reth(at, 8).bytes(&[0; 4])],
         &|at| vec![packet(READ, IN).reth(at, (1 << 31) + 1)],
-        // A send with invalidate, which the adapter does not offer.
-        &|at| vec![packet(0x17, IN).bytes(&at.rkey().get().to_be_bytes())],
+        &|at| vec![packet(ATOMIC_WRITE, IN).reth(at, 8).bytes(&[0; 4])],
     ];
     for case in cases {
         let (mut script, memory) = target(Access::REMOTE);

@@ -5,12 +5,13 @@
 use std::fmt::Debug;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::{Deref, DerefMut};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use bareverbs::{
-    Access, AddressVector, Buffer, Capacity, Completion, ConnectParams, Cq, Endpoint,
-    EndpointState, Error, EventKind, Exposed, Listener, Mtu, Pd, Port, Psn, Qp, QpAttr, QpConfig,
-    QpSizes, QpState, Qpn, Request, Source, Status,
+    Access, AddressVector, Buffer, Capacity, Completion, ConnectParams, Cq, Destination, Endpoint,
+    EndpointState, Error, EventKind, Exposed, Listener, Mtu, Pd, Port, Psn, Qkey, Qp, QpAttr,
+    QpConfig, QpSizes, QpState, QpType, Qpn, Request, Source, Status,
 };
 use bareverbs_roce::{Config, Counters};
 use bareverbs_shim::sim::{Fabric, Node};
@@ -21,6 +22,7 @@ pub(crate) const SIZES: QpSizes = QpSizes::new(64, 64).with_segments(4).with_max
 pub(crate) const CONFIG: Config = Config::new(Capacity::host());
 /// A link MTU that carries RDMA's largest.
 pub(crate) const JUMBO: usize = 4200;
+pub(crate) const QKEY: Qkey = Qkey::new(0x1122_3344);
 
 pub(crate) const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -79,6 +81,18 @@ impl Side {
     /// Another QP on the same CQ, in `Reset`.
     pub(crate) fn another_qp(&mut self) -> Qp {
         self.node.create_qp(&QpConfig::rc(self.pd, self.cq, SIZES)).unwrap()
+    }
+
+    /// Makes a new UD QP its own, ready on port 1 with [`QKEY`].
+    pub(crate) fn switch_to_ud(&mut self) {
+        self.qp = self.node.create_qp(&QpConfig::new(QpType::Ud, self.pd, self.cq, SIZES)).unwrap();
+        self.node.start_qp(self.qp, Port::FIRST, QKEY).unwrap();
+    }
+
+    /// QP `qpn` at `peer`, through a new address handle.
+    pub(crate) fn destination(&mut self, peer: IpAddr, qpn: Qpn) -> Destination {
+        let path = AddressVector::new(Port::FIRST, self.ip.into(), peer.into());
+        Destination::new(self.node.create_ah(self.pd, &path).unwrap(), qpn, QKEY)
     }
 
     /// The move to `Rtr` for a QP that is connected by hand.
@@ -230,6 +244,16 @@ impl Pair {
     pub(crate) fn connect(&mut self, params: &ConnectParams<'_>) -> (Endpoint, Endpoint) {
         let Self { fabric, a, b } = self;
         fabric.connect((&mut a.node, a.qp), (&mut b.node, b.qp), params).unwrap()
+    }
+
+    /// Keeps a copy of every frame from now on.
+    pub(crate) fn tap(&self) -> Receiver<Vec<u8>> {
+        let (copies, frames) = channel();
+        self.fabric.set_filter(move |frame| {
+            let _ = copies.send(frame.to_vec());
+            true
+        });
+        frames
     }
 
     pub(crate) fn run(&mut self, span: Duration) {
