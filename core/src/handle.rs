@@ -109,6 +109,8 @@ handles! {
     Mw, "mw", "max_windows";
     /// A memory region, as the raw layer and providers name it.
     Mr, "mr", "max_regions";
+    /// A sender and receiver of one class of management datagrams, on one port.
+    Agent, "agent", "max_agents";
     /// An address at which connection requests are taken.
     Listener, "listener", "max_listeners";
     /// One end of a connection, from its request until it is destroyed.

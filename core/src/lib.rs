@@ -62,6 +62,7 @@ mod device;
 mod error;
 mod event;
 mod handle;
+pub mod mad;
 mod mapping;
 mod operation;
 mod ports;
@@ -84,7 +85,7 @@ pub use cm::{CmCounters, ConnectParams, EndpointInfo, EndpointState, RejectReaso
 pub use device::{Device, Polled, RegionChange};
 pub use error::{Error, Refused, Result};
 pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortChanges, XrcEvent};
-pub use handle::{Ah, Cq, Endpoint, Listener, Mr, Mw, Pd, Qp, Srq};
+pub use handle::{Agent, Ah, Cq, Endpoint, Listener, Mr, Mw, Pd, Qp, Srq};
 pub use operation::Destination;
 #[doc(no_inline)]
 pub use provider::Provider;

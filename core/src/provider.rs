@@ -13,6 +13,8 @@ use core::net::IpAddr;
 pub use crate::buffer::racy::{read_shared, write_shared};
 pub use crate::cm::{ConnectionRequest, Connector, Progress};
 pub use crate::event::Notice;
+use crate::mad::MAD_LEN;
+pub use crate::mad::service::MadService;
 pub use crate::mapping::{Location, Physical};
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Ring, Timers};
@@ -25,9 +27,6 @@ use crate::{
 const fn unsupported<T>(subject: &'static str) -> Result<T> {
     Err(Error::new(Status::NotSupported, subject))
 }
-
-/// The bytes in a management datagram.
-pub const MAD_LEN: usize = 256;
 
 /// What [`Device::provider_data`](crate::Device::provider_data) is asked about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -430,6 +429,13 @@ pub unsafe trait Provider: DataPath {
     /// [`send_mad`](Self::send_mad) and [`recv_mad`](Self::recv_mad). The answer never changes.
     #[inline]
     fn connector(&mut self) -> Option<&mut dyn Connector> {
+        None
+    }
+
+    /// The provider's own agents. Without them, the device runs its own over
+    /// [`send_mad`](Self::send_mad) and [`recv_mad`](Self::recv_mad). The answer never changes.
+    #[inline]
+    fn mad_service(&mut self) -> Option<&mut dyn MadService> {
         None
     }
 

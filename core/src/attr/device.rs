@@ -76,6 +76,8 @@ flags! {
         const PHYSICAL_MEMORY = 1 << 47;
         /// A datagram can name its own P_Key.
         const REQUEST_PKEY = 1 << 48;
+        /// Agents can send and receive management datagrams.
+        const MANAGEMENT = 1 << 49;
     }
 }
 

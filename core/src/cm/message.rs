@@ -6,7 +6,7 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use zerocopy::network_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::provider::MAD_LEN;
+use crate::mad::MAD_LEN;
 use crate::{AckTimeout, Gid, Guid, Mtu, Psn, Qpn};
 
 const BODY_LEN: usize = 232;

@@ -7,10 +7,10 @@ use super::manager::count;
 use super::message::{Ids, Mad, Message};
 use super::passive::MAX_CM_TIMEOUT;
 use super::{Context, EndpointState, Manager, RejectReason};
-use crate::provider::MAD_LEN;
+use crate::mad::{Class, Datagram, Header, Method};
 use crate::{AckTimeout, Endpoint, Error, Instant, MadAddress, Provider, Status};
 
-/// The most messages taken in, and the most timers run, in one poll.
+/// The most timers run in one poll.
 const BURST: usize = 16;
 /// How soon a message that the provider could not take is offered again.
 const PROVIDER_RETRY: Duration = Duration::from_millis(1);
@@ -28,12 +28,6 @@ impl Manager {
         }
         let mut worked = false;
         for _ in 0..BURST {
-            let mut bytes = [0; MAD_LEN];
-            let Some(from) = context.provider.recv_mad(&mut bytes) else { break };
-            self.on_mad(context, &from, zerocopy::transmute_ref!(&bytes), now);
-            worked = true;
-        }
-        for _ in 0..BURST {
             let Some(endpoint) =
                 self.timers.pop_due(now).and_then(|slot| self.endpoints.handle_at(slot))
             else {
@@ -47,14 +41,23 @@ impl Manager {
         if worked { Some(now) } else { self.timers.next() }
     }
 
+    /// Whether a datagram is a message of its class. Gets and sets are not, and are answered as those
+    /// of any class with no agent are.
+    pub(crate) fn takes(mad: &Datagram) -> bool {
+        let header = Header::of_datagram(mad);
+        header.class() == Class::CONNECTION && header.method() == Method::SEND
+    }
+
     #[cold]
-    fn on_mad<P: Provider + ?Sized>(
+    pub(crate) fn receive<P: Provider + ?Sized>(
         &mut self,
         context: &mut Context<'_, P>,
         from: &MadAddress,
-        mad: &Mad,
+        mad: &Datagram,
         now: Instant,
     ) {
+        let mad: &Mad = zerocopy::transmute_ref!(mad);
+        self.has_news = true;
         let find = |manager: &mut Self, ids: Ids| {
             let found = manager.find(ids, from);
             if found.is_none() {

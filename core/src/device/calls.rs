@@ -103,7 +103,7 @@ impl<P: Provider + ?Sized> Device<P> {
                 call => return call,
             }
         }
-        if let Some(waker) = self.next_waiter() {
+        if let Some(waker) = self.next_waiter().or_else(|| self.agents.next_waiter()) {
             return Some(Call::Wake(waker));
         }
         let deadline = self.deadline();

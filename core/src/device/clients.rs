@@ -177,6 +177,7 @@ impl<P: Provider + ?Sized> Device<P> {
         ensure(!self.clients.is_handed_over, Status::Busy, "the device is in a registry")?;
         let has_objects = self.pds.owned_by(self.id).next().is_some()
             || self.queues.cqs.owned_by(self.id).next().is_some()
+            || self.agents.table.owned_by(self.id).next().is_some()
             || self.cm.has_objects_of(self.id);
         ensure(!has_objects, Status::Busy, "the device has objects that belong to no client")?;
         self.close();

@@ -1,5 +1,6 @@
 //! An open device. Each file holds the verbs for one kind of object.
 
+mod agents;
 mod ah;
 mod calls;
 mod clients;

@@ -3,9 +3,14 @@
 use super::Device;
 use super::calls::Calls;
 use super::clients::Clients;
+use crate::cm::Manager;
 use crate::event::Notice;
+use crate::mad::MAD_LEN;
 use crate::queues::{LastWqe, Queues};
 use crate::{EventKind, Instant, PortChanges, Provider, Qp};
+
+/// The most management datagrams taken in one poll.
+const MAD_BURST: usize = 16;
 
 /// What a poll's notices leave to be done once the provider is no longer borrowed.
 #[derive(Default)]
@@ -60,13 +65,14 @@ impl<P: Provider + ?Sized> Device<P> {
 
     #[inline]
     fn run(&mut self, now: Instant) -> Option<Instant> {
-        let Self { provider, queues, clients, calls, cm, .. } = self;
+        let Self { provider, queues, clients, calls, cm, agents, .. } = self;
         queues.now = now;
         let mut damage = Damage::default();
         let deadline = provider.poll(now, &mut |notice| match notice {
             Notice::Completion(cq) => calls.cqs.insert(cq.index()),
             Notice::Removed => damage.is_removed = true,
             Notice::ConnectionRequest(_) => cm.has_news = true,
+            Notice::Mad(_) => agents.note_news(),
             Notice::Object(EventKind::LastWqeReached(qp)) => {
                 damage.note_last_wqe(qp, queues);
             }
@@ -86,8 +92,30 @@ impl<P: Provider + ?Sized> Device<P> {
         } else if damage.some_qps {
             self.stop_qps(|_, record| record.failing);
         }
+        // Whatever a datagram brings about may leave work for the provider.
+        let deadline = if self.take_mads(now) { Some(now) } else { deadline };
+        let deadline = Instant::earliest(deadline, self.agents.poll(&mut self.provider, now));
         let (cm, mut context) = self.cm();
         Instant::earliest(deadline, cm.poll(&mut context, now))
+    }
+
+    /// Gives a burst of management datagrams to their agents, of which the connection manager is one.
+    /// Says whether there were any.
+    #[inline]
+    fn take_mads(&mut self, now: Instant) -> bool {
+        let mut has_taken = false;
+        for _ in 0..MAD_BURST {
+            let mut mad = [0; MAD_LEN];
+            let Some(from) = self.provider.recv_mad(&mut mad) else { break };
+            if Manager::takes(&mad) {
+                let (cm, mut context) = self.cm();
+                cm.receive(&mut context, &from, &mad, now);
+            } else {
+                self.agents.receive(&mut self.provider, &from, &mad, now);
+            }
+            has_taken = true;
+        }
+        has_taken
     }
 
     #[cold]

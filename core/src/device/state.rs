@@ -10,6 +10,7 @@ use crate::cm::{Context, Manager};
 use crate::error::ensure;
 use crate::event::MAX_PORTS;
 use crate::handle::DeviceId;
+use crate::mad::Agents;
 use crate::queues::Queues;
 use crate::request::MAX_SEGMENTS;
 use crate::storage::{Counted, Table};
@@ -39,6 +40,7 @@ pub struct Device<P: Provider + ?Sized = dyn Provider> {
     pub(super) attachments: Attachments,
     pub(super) queues: Queues,
     pub(super) cm: Manager,
+    pub(super) agents: Agents,
     pub(super) clients: Clients,
     pub(super) calls: Calls,
     pub(super) deadline: Option<Instant>,
@@ -80,6 +82,7 @@ impl Capacity {
             .saturating_add(Attachments::bytes(self.attachments()))
             .saturating_add(Queues::bytes(self))
             .saturating_add(Manager::bytes(self))
+            .saturating_add(Agents::bytes(self))
             .saturating_add(Clients::bytes(self))
             .saturating_add(Calls::bytes(self))
             .saturating_add(self.buffer_bytes() as usize)
@@ -128,6 +131,7 @@ impl<P: Provider> Device<P> {
             attachments: Attachments::new(arena, limits.attachments())?,
             queues: Queues::new(arena, &limits)?,
             cm: Manager::new(arena, &limits, &attr)?,
+            agents: Agents::new(arena, &limits)?,
             clients,
             calls: Calls::new(arena, &limits)?,
             deadline: Some(Instant::ZERO),

@@ -8,8 +8,8 @@ use crate::queues::QpRecord;
 use crate::{Provider, Qp};
 
 impl<P: Provider + ?Sized> Device<P> {
-    /// Ends all of this client's traffic: tells each connected peer at once, stops every QP, and
-    /// cancels the tasks that wait.
+    /// Ends all of this client's traffic: tells each connected peer at once, stops every QP,
+    /// unregisters its agents, and cancels the tasks that wait.
     ///
     /// Completions can still be taken, memory deregistered and objects destroyed. Verbs that create
     /// or connect give `DeviceRemoved`. Dropping a device closes it, and destroys what is left.
@@ -22,6 +22,10 @@ impl<P: Provider + ?Sized> Device<P> {
         let (cm, mut context) = self.cm();
         cm.close(&mut context);
         self.stop_qps(|qp, _| qp.owner() == id);
+        let mut slot = 0;
+        while let Some(agent) = self.agents.table.next_from(&mut slot, |owner| owner == id) {
+            let _ = self.release_agent(agent);
+        }
         for (cq, record) in self.queues.cqs.owned_by(id) {
             if record.waiter.is_some() {
                 self.calls.cqs.insert(cq.index());

@@ -2,7 +2,7 @@
 
 use crate::attr::layout::flags;
 use crate::handle::{DeviceId, Handle};
-use crate::{Cq, Listener, Port, Qp, Qpn, Srq};
+use crate::{Agent, Cq, Listener, Port, Qp, Qpn, Srq};
 
 flags! {
     /// What has changed on a port, in the order in which it is reported.
@@ -176,6 +176,8 @@ pub enum Notice {
     Completion(Cq),
     /// The provider's own [`Connector`](crate::provider::Connector) has a request for a listener.
     ConnectionRequest(Listener),
+    /// The provider's own [`MadService`](crate::provider::MadService) has something for an agent.
+    Mad(Agent),
     /// The device is gone. Only calls that query, stop and destroy will follow.
     Removed,
 }

@@ -27,7 +27,7 @@ impl EventQueue {
             Notice::PortChanged(port, changes) => self.ports.raise(port, changes, false),
             Notice::PortDown(port) => self.ports.raise(port, PortChanges::STATE, true),
             Notice::Removed => self.is_removed = true,
-            Notice::Completion(_) | Notice::ConnectionRequest(_) => {}
+            Notice::Completion(_) | Notice::ConnectionRequest(_) | Notice::Mad(_) => {}
             Notice::Object(kind) => {
                 if self.objects.push(kind).is_none() {
                     self.lost = self.lost.saturating_add(1);

@@ -3,7 +3,8 @@
 use core::future::poll_fn;
 
 use super::{Client, Lock, Shared, SharedRef};
-use crate::{Completion, Cq, Device, Endpoint, Event, Listener, Provider, Result};
+use crate::mad::Received;
+use crate::{Agent, Completion, Cq, Device, Endpoint, Event, Listener, Provider, Result};
 
 /// A device that several tasks use: a [`Shared`] one or a [`Client`]. This gives it futures.
 ///
@@ -25,6 +26,11 @@ pub trait SharedDevice {
     /// The next event, as [`Device::poll_event`] gives it.
     fn event(&self) -> impl Future<Output = Result<Event>> {
         poll_fn(move |context| self.with(|device| device.poll_event(context)))
+    }
+
+    /// An agent's next message, as [`Device::poll_mad`] gives it.
+    fn mad(&self, agent: Agent, into: &mut [u8]) -> impl Future<Output = Result<Received>> {
+        poll_fn(move |context| self.with(|device| device.poll_mad(agent, into, context)))
     }
 
     /// A listener's next request, as [`Device::poll_request`] gives it.

@@ -79,6 +79,10 @@ capacity! {
     listeners, with_listeners = 1, 64;
     /// Endpoints, including requests that wait in a listener's backlog; at most 2²⁰.
     endpoints, with_endpoints = 2, 256;
+    /// Agents for management datagrams.
+    agents, with_agents = 0, 32;
+    /// Management datagrams that one agent can hold, in each direction.
+    mads, with_mads = 4, 65536;
     /// Events of CQs, QPs and SRQs that wait for one client to read them.
     events, with_events = 8, 256;
     /// [`Client`](crate::Client)s, besides whoever made the device.

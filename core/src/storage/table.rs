@@ -106,6 +106,10 @@ impl<H: Handle, T> Table<H, T> {
         slots.filter_map(|(index, slot)| Some((self.handle_at(index)?, slot.value.as_ref()?)))
     }
 
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().filter_map(|slot| slot.value.as_mut())
+    }
+
     pub(crate) fn owned_by(&self, owner: DeviceId) -> impl Iterator<Item = (H, &T)> {
         self.iter().filter(move |(handle, _)| handle.owner() == owner)
     }

@@ -24,13 +24,15 @@ macro_rules! number {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl core::fmt::Display for $name {
+            fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
                 write!(out, $format, self.0)
             }
         }
     )*};
 }
+
+pub(crate) use number;
 
 number! {
     /// A queue pair's number on its device: 24 bits.

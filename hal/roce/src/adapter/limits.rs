@@ -11,7 +11,7 @@ use crate::port::Route;
 /// programs poll: 4.096 µs × 2¹², or 17 ms.
 const ACK_DELAY: u8 = 12;
 
-const CAPABILITIES: [Capabilities; 31] = [
+const CAPABILITIES: [Capabilities; 32] = [
     Capabilities::RESIZE_QUEUES,
     Capabilities::BAD_PKEY_COUNTER,
     Capabilities::BAD_QKEY_COUNTER,
@@ -43,6 +43,7 @@ const CAPABILITIES: [Capabilities; 31] = [
     Capabilities::SQE_RECOVERY,
     Capabilities::PHYSICAL_MEMORY,
     Capabilities::REQUEST_PKEY,
+    Capabilities::MANAGEMENT,
 ];
 
 impl<L, const PORTS: usize> Adapter<L, PORTS> {

@@ -1,6 +1,6 @@
 //! QP 1, as the device's connection manager uses it.
 
-use bareverbs::provider::MAD_LEN;
+use bareverbs::mad::MAD_LEN;
 use bareverbs::{AddressVector, Error, MadAddress, Psn, Qkey, Qpn, Result, Status};
 use bareverbs_hal::Link;
 

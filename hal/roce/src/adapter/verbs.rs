@@ -4,7 +4,8 @@
 
 use core::net::IpAddr;
 
-use bareverbs::provider::{Location, MAD_LEN, Notice, Object, ProviderData};
+use bareverbs::mad::MAD_LEN;
+use bareverbs::provider::{Location, Notice, Object, ProviderData};
 use bareverbs::raw::Keys;
 use bareverbs::{
     AddressVector, Ah, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant, Lid,
