@@ -14,14 +14,15 @@ pub use crate::buffer::racy::{read_shared, write_shared};
 pub use crate::cm::{ConnectionRequest, Connector, Progress};
 pub use crate::event::Notice;
 use crate::mad::MAD_LEN;
+use crate::mad::perf::{Counters, ExtendedCounters, PortCounters};
 pub use crate::mad::service::MadService;
 pub use crate::mapping::{Location, Physical};
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Ring, Timers};
 use crate::{
-    AddressVector, Ah, Arm, Cq, DeviceAttr, DeviceChange, Error, Gid, Instant, Lid, MadAddress, Mr,
-    Mw, Pd, Pkey, Port, PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn, RegionAttr,
-    Result, Rkey, Srq, SrqAttr, Status, WindowAttr, WindowType, WorkCompletion,
+    AddressVector, Ah, Arm, Cq, DeviceAttr, DeviceChange, Error, Gid, Guid, Instant, Lid,
+    MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn,
+    RegionAttr, Result, Rkey, Srq, SrqAttr, Status, WindowAttr, WindowType, WorkCompletion,
 };
 
 const fn unsupported<T>(subject: &'static str) -> Result<T> {
@@ -192,6 +193,30 @@ pub unsafe trait Provider: DataPath {
     fn modify_port(&mut self, port: Port, change: &PortChange) -> Result<()> {
         let _ = (port, change);
         unsupported("modify_port")
+    }
+
+    /// A port's GUID. By default it is the low half of the port's first GID.
+    fn port_guid(&self, port: Port) -> Result<Guid> {
+        self.query_gid(port, 0).map(Gid::guid)
+    }
+
+    /// Sets an entry of a port's P_Key table, also for the QPs that have it.
+    fn set_pkey(&mut self, port: Port, index: u16, pkey: Pkey) -> Result<()> {
+        let _ = (port, index, pkey);
+        unsupported("setting a P_Key")
+    }
+
+    /// A port's errors, and its traffic. The local agent fills in which port they are of, and the
+    /// narrow counts of words and packets.
+    fn port_counters(&self, port: Port) -> Result<(PortCounters, ExtendedCounters)> {
+        let _ = port;
+        unsupported("port counters")
+    }
+
+    /// Has some of a port's counters start again from 0, in both widths.
+    fn reset_port_counters(&mut self, port: Port, which: Counters) -> Result<()> {
+        let _ = (port, which);
+        unsupported("resetting port counters")
     }
 
     /// What a caller needs to drive an object directly.
@@ -439,7 +464,8 @@ pub unsafe trait Provider: DataPath {
         None
     }
 
-    /// Sends a management datagram from QP 1. Like any datagram it may be lost.
+    /// Sends a management datagram from QP 1, or an SMP from QP 0 of an InfiniBand port. Like any
+    /// datagram it may be lost.
     ///
     /// # Errors
     ///

@@ -176,6 +176,42 @@ impl MadAddress {
     pub const fn new(path: AddressVector) -> Self {
         Self::ZERO.with_path(path).with_qpn(Qpn::GSI).with_qkey(Qkey::GSI)
     }
+
+    /// QP 1 of the port that has `lid`, from `port`.
+    pub const fn by_lid(port: Port, lid: Lid) -> Self {
+        Self::new(AddressVector::ZERO.with_port(port).with_destination_lid(lid))
+    }
+
+    /// QP 0 of the port that has `lid`, from `port`: where an SMP goes that is routed by LID.
+    pub const fn subnet(port: Port, lid: Lid) -> Self {
+        Self::by_lid(port, lid).with_qpn(Qpn::SMI).with_qkey(Qkey::new(0))
+    }
+
+    /// Where an SMP goes that has a [route](crate::mad::smp::Route) from `port`.
+    pub const fn directed(port: Port) -> Self {
+        Self::subnet(port, Lid::PERMISSIVE)
+    }
+}
+
+/// One line, for people. The wording may change.
+impl core::fmt::Display for MadAddress {
+    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        let (path, grh) = (self.path(), self.path().grh());
+        write!(out, "from port {} to QP {} ", path.port(), self.qpn().get())?;
+        match path.destination_lid() {
+            Lid::PERMISSIVE => out.write_str("by a directed route")?,
+            lid if path.is_global() && lid.get() == 0 => out.write_str("by GID")?,
+            lid => write!(out, "at LID {lid}")?,
+        }
+        let (level, index) = (path.service_level(), self.pkey_index());
+        write!(out, ", SL {level}, Q_Key {}, P_Key index {index}", self.qkey())?;
+        if path.is_global() {
+            write!(out, ", {} to {}", grh.source().ip(), grh.destination().ip())?;
+            let (class, label, hops) = (grh.traffic_class(), grh.flow_label(), grh.hop_limit());
+            write!(out, ", traffic class {class}, flow label {label:#x}, hop limit {hops}")?;
+        }
+        Ok(())
+    }
 }
 
 attributes! {

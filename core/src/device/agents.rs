@@ -5,7 +5,9 @@ use core::task::{Context, Poll};
 use super::Device;
 use super::calls::register;
 use crate::error::ensure;
-use crate::mad::{AgentConfig, AgentRecord, Class, MadCounters, Patience, Received, TransactionId};
+use crate::mad::{
+    AgentConfig, AgentRecord, Class, MadCounters, Patience, Received, TransactionId, local,
+};
 use crate::{Agent, Capabilities, Instant, MadAddress, Port, Provider, Qpn, Result, Status, ports};
 
 impl<P: Provider + ?Sized> Device<P> {
@@ -25,6 +27,7 @@ impl<P: Provider + ?Sized> Device<P> {
         self.require(Capabilities::MANAGEMENT, "agents")?;
         ports::check_port(&self.provider, port)?;
         let config = config.within(self.limits.mads())?;
+        local::check_agent(&self.provider, port, &config)?;
         let is_the_cms = config.class() == Class::CONNECTION
             && self.capabilities.contains(Capabilities::CONNECTIONS);
         let is_taken = is_the_cms && config.methods().bits() != 0
@@ -71,7 +74,8 @@ impl<P: Provider + ?Sized> Device<P> {
     /// | Status | Why |
     /// |---|---|
     /// | `InvalidParameter` | It is shorter than a header, or `to` is no path from the agent's port. |
-    /// | `InvalidParameterMix` | It is not of the agent's class or OUI. |
+    /// | `InvalidParameterMix` | It is not of the agent's class or OUI, or is an SMP that is not for QP 0. |
+    /// | `NotSupported` | It is an SMP that would have to leave an Ethernet port. |
     /// | `BufferOverflow` | It is long and the agent has no RMPP, or too few datagrams for it. |
     /// | `NoMoreEntries` | The agent has too much on its way. Receive, and try again. |
     /// | `AddressInUse` | A message of the same transaction is still on its way. |
@@ -92,11 +96,16 @@ impl<P: Provider + ?Sized> Device<P> {
             "the path starts at another port than the agent's",
         )?;
         ensure(to.qpn() <= Qpn::MAX, Status::InvalidParameter, "qpn")?;
+        if header.class().is_subnet() {
+            local::check_smp(&self.provider, to, message)?;
+        }
         if let Some(service) = self.provider.mad_service() {
             service.send(agent, to, &header, rest, patience)?;
         } else {
-            let pkeys = ports::check_path(&self.provider, &to.path())?.pkey_table_len();
-            ensure(to.pkey_index() < pkeys, Status::InvalidParameter, "pkey_index")?;
+            if !header.class().is_subnet() {
+                let pkeys = ports::check_path(&self.provider, &to.path())?.pkey_table_len();
+                ensure(to.pkey_index() < pkeys, Status::InvalidParameter, "pkey_index")?;
+            }
             record.send(to, (header, rest), patience)?;
             self.agents.deadline = Some(Instant::ZERO);
         }

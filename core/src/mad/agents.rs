@@ -5,7 +5,7 @@ use core::task::Waker;
 use super::agent::AgentRecord;
 use super::outcome::count;
 use super::rmpp::{self, Packet};
-use super::{Datagram, Header, MadCounters, MadStatus, Method};
+use super::{Datagram, Header, MadCounters, MadStatus, Method, local};
 use crate::storage::Table;
 use crate::{Agent, Arena, Capacity, Instant, MadAddress, Provider, Result};
 
@@ -17,6 +17,8 @@ pub(crate) struct Agents {
     /// The slot from which tasks may have to be woken.
     news_from: Option<usize>,
     turns: u64,
+    /// The local agent's response to an agent's SMP, until that agent has finished sending.
+    looped: Option<(MadAddress, Datagram)>,
 }
 
 /// What an agent needs of the device while it runs.
@@ -62,7 +64,7 @@ impl Agents {
 
     pub(crate) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
         let (table, counters) = (Table::new(arena, capacity.agents())?, MadCounters::default());
-        Ok(Self { table, counters, deadline: None, news_from: None, turns: 0 })
+        Ok(Self { table, counters, deadline: None, news_from: None, turns: 0, looped: None })
     }
 
     /// Gives `work` the agents and their way to the provider, and notes whether any then has news.
@@ -72,7 +74,8 @@ impl Agents {
         now: Instant,
         work: impl FnOnce(&mut Table<Agent, AgentRecord>, &mut Post<'_>) -> R,
     ) -> R {
-        let (before, send) = (self.turns, &mut |to: &_, mad: &_| provider.send_mad(to, mad));
+        let before = self.turns;
+        let send = &mut |to: &_, mad: &_| local::send(provider, &mut self.looped, to, mad);
         let mut post = Post { now, counters: &mut self.counters, turns: &mut self.turns, send };
         let result = work(&mut self.table, &mut post);
         if self.turns != before {
@@ -93,6 +96,9 @@ impl Agents {
         self.deadline = Some(now);
         let refusal = self.with_post(provider, now, |table, post| dispatch(table, from, mad, post));
         let Err(status) = refusal else { return };
+        if local::serve_peer(provider, from, mad) {
+            return;
+        }
         count(&mut self.counters.unsupported);
         let (header, mut answer) = (Header::of_datagram(mad), *mad);
         let is_segment = rmpp::parse(header.class(), mad).is_some();
@@ -115,6 +121,9 @@ impl Agents {
         self.deadline = self.with_post(provider, now, |table, post| {
             table.values_mut().filter_map(|agent| agent.run(post)).min()
         });
+        if let Some((from, response)) = self.looped.take() {
+            self.receive(provider, &from, &response, now);
+        }
         // What was sent may have left work for the provider.
         Some(now)
     }

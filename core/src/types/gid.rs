@@ -70,6 +70,17 @@ impl Gid {
         self.ip().is_multicast()
     }
 
+    /// The high half: on InfiniBand, the subnet's prefix.
+    pub const fn prefix(self) -> u64 {
+        (u128::from_be_bytes(self.0) >> 64) as u64
+    }
+
+    /// The low half: on InfiniBand, one of the port's GUIDs.
+    pub const fn guid(self) -> Guid {
+        let [_, _, _, _, _, _, _, _, low @ ..] = self.0;
+        Guid(low)
+    }
+
     /// The link-local GID of the port with this GUID.
     pub const fn link_local(guid: Guid) -> Self {
         Self((0xfe80 << 112 | guid.get() as u128).to_be_bytes())

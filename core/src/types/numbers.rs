@@ -51,7 +51,14 @@ number! {
     Port(u8), "{}";
 }
 
+impl Lid {
+    /// The LID that every port takes SMPs for, as directed routes need.
+    pub const PERMISSIVE: Self = Self(0xffff);
+}
+
 impl Qpn {
+    /// QP 0, which carries subnet management packets.
+    pub const SMI: Self = Self(0);
     /// QP 1, which carries general management datagrams.
     pub const GSI: Self = Self(1);
     /// The largest number that fits on the wire.

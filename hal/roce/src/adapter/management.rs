@@ -36,6 +36,7 @@ impl Management {
         );
         let headers = Headers { deth: Some(&deth), ..Headers::new(bth) };
         let pending = Error::new(Status::Pending, "the link");
+        let has_carrier = ports.get(port)?.carrier;
         match cables.way(ports, &mut route) {
             Way::Open(mut wire) => {
                 wire.send(counters, &headers, 256, |to| to.copy_from_slice(mad))
@@ -43,7 +44,7 @@ impl Management {
             }
             Way::Pending => return Err(pending),
             // Lost, like any frame on a link that is down.
-            Way::Closed if !ports.get(port)?.carrier => return Ok(()),
+            Way::Closed if !has_carrier => return Ok(()),
             Way::Closed => {
                 return Err(Error::new(
                     Status::HostUnreachable,

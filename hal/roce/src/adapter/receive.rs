@@ -41,8 +41,12 @@ impl Engine {
 
     #[inline]
     fn dispatch(&mut self, port: Port, frame: &[u8], notify: Notify<'_>) -> Result<Taken, Dropped> {
-        let own =
-            self.ports.get(port).ok().filter(|own| !own.is_shut_down).ok_or(Dropped::ShutDown)?;
+        let own = self
+            .ports
+            .get_mut(port)
+            .ok()
+            .filter(|own| !own.is_shut_down)
+            .ok_or(Dropped::ShutDown)?;
         let packet = match Packet::parse(frame, |envelope| own.is_addressed_by(envelope)) {
             // What is no sound RoCE packet may be a sound one of another kind, such as with IP options.
             Err(reason @ (Dropped::OtherProtocol | Dropped::Malformed)) => {
@@ -50,6 +54,7 @@ impl Engine {
             }
             parsed => parsed?,
         };
+        own.tally.received.count(frame.len());
         let qpn = packet.headers.bth.qpn();
         if qpn == Qpn::GSI || packet.envelope.ip.destination().is_multicast() {
             return self.receive_unnumbered(port, &packet, notify).map(|()| Taken::ByQp);

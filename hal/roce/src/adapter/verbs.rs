@@ -5,12 +5,14 @@
 use core::net::IpAddr;
 
 use bareverbs::mad::MAD_LEN;
+use bareverbs::mad::perf::{Counters, ExtendedCounters, PortCounters};
 use bareverbs::provider::{Location, Notice, Object, ProviderData};
 use bareverbs::raw::Keys;
 use bareverbs::{
-    AddressVector, Ah, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant, Lid,
-    MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, Provider, Qp, QpAttr, QpConfig,
-    QpMask, QpType, Qpn, RegionAttr, Result, Rkey, Srq, SrqAttr, Status, WindowAttr, WindowType,
+    AddressVector, Ah, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Guid, Instant, Lid,
+    MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, PortChanges, Provider, Qp, QpAttr,
+    QpConfig, QpMask, QpType, Qpn, RegionAttr, Result, Rkey, Srq, SrqAttr, Status, WindowAttr,
+    WindowType,
 };
 use bareverbs_hal::Link;
 
@@ -60,6 +62,22 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
 
     fn modify_port(&mut self, port: Port, change: &PortChange) -> Result<()> {
         self.engine.ports.get_mut(port).map(|port| port.modify(change))
+    }
+
+    fn port_guid(&self, port: Port) -> Result<Guid> {
+        self.engine.ports.get(port).map(EthernetPort::guid)
+    }
+
+    fn set_pkey(&mut self, port: Port, index: u16, pkey: Pkey) -> Result<()> {
+        self.engine.set_pkey(port, index, pkey)
+    }
+
+    fn port_counters(&self, port: Port) -> Result<(PortCounters, ExtendedCounters)> {
+        self.engine.ports.get(port).map(|port| port.tally.read())
+    }
+
+    fn reset_port_counters(&mut self, port: Port, which: Counters) -> Result<()> {
+        self.engine.ports.get_mut(port).map(|port| port.tally.reset(which))
     }
 
     fn provider_data(&self, object: Object) -> Result<ProviderData> {
@@ -236,6 +254,16 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
 }
 
 impl Engine {
+    pub(super) fn set_pkey(&mut self, port: Port, index: u16, pkey: Pkey) -> Result<()> {
+        let Self { ports, qps, .. } = self;
+        let port = ports.get_mut(port)?;
+        let entry = port.pkeys.get_mut(usize::from(index));
+        *entry.ok_or(Error::new(Status::InvalidParameter, "index"))? = pkey;
+        port.changes |= PortChanges::PARTITION;
+        qps.iter_mut().for_each(|qp| qp.refresh_pkey(ports));
+        Ok(())
+    }
+
     fn set_route(&mut self, ah: Ah, route: Option<Route>) -> Result<()> {
         let slot =
             self.env.routes.get_mut(ah.index()).ok_or(Error::new(Status::InvalidHandle, "ah"))?;

@@ -5,10 +5,10 @@
 use core::net::IpAddr;
 
 use bareverbs::provider::View;
-use bareverbs::{Error, Pkey, Port, PortChanges, Result, Status};
+use bareverbs::{Pkey, Port, PortChanges, Result};
 use bareverbs_hal::{HostAddress, Link};
 
-use super::state::{Adapter, Engine};
+use super::state::Adapter;
 use crate::Counters;
 
 /// What [`Device::view`](bareverbs::Device::view) gives for an [`Adapter`]. The events for changes
@@ -80,12 +80,6 @@ impl<'a, L, const PORTS: usize> AdapterView<'a, L, PORTS> {
     ///
     /// `InvalidParameter` for an index beyond [`Config::with_pkeys`](crate::Config::with_pkeys).
     pub fn set_pkey(&mut self, port: Port, index: u16, pkey: Pkey) -> Result<()> {
-        let Engine { ports, qps, .. } = &mut self.0.engine;
-        let port = ports.get_mut(port)?;
-        let entry = port.pkeys.get_mut(usize::from(index));
-        *entry.ok_or(Error::new(Status::InvalidParameter, "index"))? = pkey;
-        port.changes |= PortChanges::PARTITION;
-        qps.iter_mut().for_each(|qp| qp.refresh_pkey(ports));
-        Ok(())
+        self.0.engine.set_pkey(port, index, pkey)
     }
 }

@@ -9,6 +9,7 @@ use bareverbs::{
 };
 use bareverbs_hal::{HostAddress, Interface, Link};
 
+use super::tally::Tally;
 use crate::Config;
 use crate::counters::Dropped;
 use crate::wire::Envelope;
@@ -104,6 +105,7 @@ pub(crate) struct EthernetPort {
     pub(crate) gsi_qp: Option<usize>,
     /// The slot of the raw Ethernet QP that receives here, if any does.
     pub(crate) raw_qp: Option<usize>,
+    pub(crate) tally: Tally,
     capabilities: PortCapabilities,
     bad_pkeys: u32,
     bad_qkeys: u32,
@@ -132,6 +134,7 @@ impl EthernetPort {
             changes: PortChanges::empty(),
             gsi_qp: None,
             raw_qp: None,
+            tally: Tally::default(),
             capabilities: PortCapabilities::CONNECTION_MANAGER | PortCapabilities::IP_BASED_GIDS,
             bad_pkeys: 0,
             bad_qkeys: 0,
@@ -202,7 +205,13 @@ impl EthernetPort {
 
     pub(crate) const fn count_drop(&mut self, reason: Dropped) {
         match reason {
-            Dropped::BadPkey => self.bad_pkeys = self.bad_pkeys.saturating_add(1),
+            Dropped::Malformed | Dropped::BadIcrc => {
+                self.tally.receive_errors = self.tally.receive_errors.saturating_add(1);
+            }
+            Dropped::BadPkey => {
+                self.bad_pkeys = self.bad_pkeys.saturating_add(1);
+                self.tally.wrong_partitions = self.tally.wrong_partitions.saturating_add(1);
+            }
             Dropped::BadQkey => self.bad_qkeys = self.bad_qkeys.saturating_add(1),
             _ => {}
         }
@@ -216,7 +225,10 @@ impl EthernetPort {
             return false;
         }
         match (core::mem::replace(&mut self.carrier, carrier), carrier) {
-            (true, false) => notify(Notice::PortDown(self.number)),
+            (true, false) => {
+                self.tally.link_downs = self.tally.link_downs.saturating_add(1);
+                notify(Notice::PortDown(self.number));
+            }
             (false, true) => {
                 self.changes |= PortChanges::STATE;
                 self.interface.announce();

@@ -3,6 +3,7 @@
 mod ethernet;
 mod loopback;
 mod route;
+mod tally;
 mod wire;
 
 pub(crate) use ethernet::{EthernetPort, Ports};

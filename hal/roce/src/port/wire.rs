@@ -4,6 +4,7 @@ use bareverbs::Port;
 use bareverbs_hal::wire::Udp;
 use bareverbs_hal::{Link, LinkBusy, Resolution};
 
+use super::tally::Flow;
 use super::{Loopback, Ports, Route};
 use crate::counters::{Counters, count};
 use crate::wire::{Envelope, Headers};
@@ -27,6 +28,7 @@ pub(crate) enum Way<'a, L> {
 pub(crate) struct Wire<'a, L> {
     route: &'a Route,
     carrier: Carrier<'a, L>,
+    sent: &'a mut Flow,
 }
 
 enum Carrier<'a, L> {
@@ -42,7 +44,7 @@ impl<L> Cables<'_, L> {
     }
 
     #[inline]
-    pub(crate) fn way<'a>(&'a mut self, ports: &mut Ports, route: &'a mut Route) -> Way<'a, L> {
+    pub(crate) fn way<'a>(&'a mut self, ports: &'a mut Ports, route: &'a mut Route) -> Way<'a, L> {
         let Ok(port) = ports.get_mut(route.port) else { return Way::Closed };
         let link = self.links.get_mut(Ports::slot(route.port)).filter(|_| port.carrier);
         // With no carrier, nobody would hear a question for a neighbour.
@@ -66,7 +68,7 @@ impl<L> Cables<'_, L> {
             Some(link) => Carrier::Link(link),
             None => return Way::Closed,
         };
-        Way::Open(Wire { route, carrier })
+        Way::Open(Wire { route, carrier, sent: &mut port.tally.sent })
     }
 }
 
@@ -104,6 +106,7 @@ impl<L: Link> Wire<'_, L> {
             }
         }
         count(&mut counters.sent);
+        self.sent.count(len);
         Ok(())
     }
 }
