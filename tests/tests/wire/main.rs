@@ -13,6 +13,7 @@ mod malformed;
 mod model;
 mod packet;
 mod partitions;
+mod pingpong;
 mod ports;
 mod protection;
 mod raw;
