@@ -22,20 +22,22 @@ pub(crate) enum Profile {
 }
 
 impl Image {
-    pub(crate) fn build(
+    /// One call for several images lets cargo link them side by side.
+    pub(crate) fn build<const N: usize>(
         project: &Project,
         target: &CrossTarget,
-        name: &'static str,
+        names: [&'static str; N],
         profile: Profile,
-    ) -> Result<Self> {
-        ui::heading(&format!("Building the {name} firmware"));
+    ) -> Result<[Self; N]> {
+        ui::heading(&format!("Building the firmware: {}", names.join(", ")));
         let sh = project.firmware_shell()?;
         let (flag, directory) = match profile {
             Profile::Debug => (None, "debug"),
             Profile::Release => (Some("--release"), "release"),
         };
-        target.apply(cmd!(sh, "cargo build {flag...} --bin {name}")).run()?;
-        let elf = project.firmware_target().join(target.triple).join(directory).join(name);
-        Ok(Self { name, elf })
+        let bins = names.map(|name| format!("--bin={name}"));
+        target.apply(cmd!(sh, "cargo build {flag...} {bins...}")).run()?;
+        let directory = project.firmware_target().join(target.triple).join(directory);
+        Ok(names.map(|name| Self { name, elf: directory.join(name) }))
     }
 }

@@ -20,10 +20,12 @@ use crate::project::Project;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
-    /// Install and cache what the QEMU runs need. `demo` and `test` do this themselves.
+    /// Install and cache what the QEMU runs need. They also do this themselves.
     Setup,
     /// Run the firmware against Linux's rping, in both roles.
     Demo,
+    /// Run the firmware against Linux's RC, UC, UD and SRQ pingpong tools, in both roles.
+    Pingpong,
     /// Run every check.
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
@@ -48,6 +50,7 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Setup => commands::setup::run(&project),
         Command::Demo => commands::demo::run(&project),
+        Command::Pingpong => commands::pingpong::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Bench(options) => commands::bench::run(&project, &options),

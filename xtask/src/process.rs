@@ -3,10 +3,11 @@
 use std::io::Read;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -43,6 +44,28 @@ impl Process {
             thread::sleep(POLL_INTERVAL);
         }
     }
+
+    /// Kills the child and all that it has started, which would otherwise keep our output open. A
+    /// process group would do that too, but the terminal's Ctrl-C would not reach it.
+    pub(crate) fn kill_tree(self) {
+        kill_tree(Pid::from_child(&self.0));
+    }
+}
+
+fn kill_tree(root: Pid) {
+    // Once stopped, it starts no more and reaps none. Signals fail only if it is already gone.
+    let _ = kill_process(root, Signal::STOP);
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids =
+        processes.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    pids.filter(|&pid| parent_of(pid) == Some(root)).for_each(kill_tree);
+    let _ = kill_process(root, Signal::KILL);
+}
+
+fn parent_of(pid: Pid) -> Option<Pid> {
+    let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).ok()?;
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+    Pid::from_raw(parent.trim().parse().ok()?)
 }
 
 impl Drop for Process {
@@ -57,7 +80,7 @@ impl Drop for Process {
 fn die_with_parent(command: &mut Command) {
     use std::os::unix::process::CommandExt;
 
-    use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+    use rustix::process::{getpid, getppid, set_parent_process_death_signal};
 
     let parent = getpid();
     let arm = move || {
@@ -96,5 +119,21 @@ impl<T: Send + 'static> Inbox<T> {
             Err(RecvTimeoutError::Disconnected) => Ok(None),
             Err(RecvTimeoutError::Timeout) => bail!("timed out"),
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn killing_a_tree_closes_the_output_that_a_grandchild_holds() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "(sleep 60 & echo; wait) & wait"]);
+        let (process, _, mut output) = Process::spawn_piped(&mut command).unwrap();
+        output.read_exact(&mut [0]).unwrap();
+        process.kill_tree();
+        let end = Inbox::<()>::fed_by(move |_| Ok(output.read_to_end(&mut vec![]).map(drop)?));
+        assert!(end.next(Instant::now() + Duration::from_secs(30)).unwrap().is_none());
     }
 }

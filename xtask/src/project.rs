@@ -9,6 +9,7 @@ pub(crate) struct Project {
     root: PathBuf,
     /// Cargo's target directory, which need not be inside the checkout.
     pub(crate) target: PathBuf,
+    packages: serde_json::Value,
 }
 
 impl Project {
@@ -20,7 +21,15 @@ impl Project {
             let path = metadata[key].as_str().map(PathBuf::from);
             path.with_context(|| format!("cargo metadata gave no {key}"))
         };
-        Ok(Self { root: path("workspace_root")?, target: path("target_directory")? })
+        let packages = metadata["packages"].clone();
+        Ok(Self { root: path("workspace_root")?, target: path("target_directory")?, packages })
+    }
+
+    /// The names of a member's features.
+    pub(crate) fn features(&self, package: &str) -> Result<Vec<String>> {
+        let found = self.packages.as_array().into_iter().flatten().find(|p| p["name"] == package);
+        let features = found.and_then(|found| found["features"].as_object());
+        Ok(features.with_context(|| format!("no package {package}"))?.keys().cloned().collect())
     }
 
     /// A shell in the root workspace.

@@ -1,4 +1,4 @@
-//! Checks that an image has no heap.
+//! Checks that images have no heap.
 
 use std::fs;
 
@@ -12,14 +12,17 @@ use crate::setup::CrossTarget;
 /// Part of the name of each function that `#[global_allocator]` defines to get memory.
 const ENTRY_POINT: &str = "__rust_alloc";
 
-pub(crate) fn check_absent(
+pub(crate) fn check_absent<const N: usize>(
     project: &Project,
     target: &CrossTarget,
-    name: &'static str,
+    names: [&'static str; N],
 ) -> Result<()> {
     // Link-time optimisation can inline an allocator and leave no trace of its name.
-    let image = Image::build(project, target, name, Profile::Debug)?;
-    let bytes = fs::read(&image.elf)?;
+    Image::build(project, target, names, Profile::Debug)?.iter().try_for_each(search)
+}
+
+fn search(Image { name, elf }: &Image) -> Result<()> {
+    let bytes = fs::read(elf)?;
     let elf = object::File::parse(&*bytes)?;
     ensure!(elf.symbol_by_name("main").is_some(), "{name} has no symbols to search");
     let mut symbols = elf.symbols().filter_map(|symbol| symbol.name().ok());

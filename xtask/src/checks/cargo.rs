@@ -1,8 +1,11 @@
 //! The checks that cargo does.
 
-use anyhow::{Result, ensure};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
 use xshell::cmd;
 
+use crate::process::Process;
 use crate::project::Project;
 use crate::setup::CrossTarget;
 
@@ -10,6 +13,9 @@ const NO_STD_CRATES: [&str; 4] =
     ["bareverbs", "bareverbs-hal", "bareverbs-roce", "bareverbs-examples"];
 
 const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
+
+/// For running the host tests, once they are built.
+const TEST_LIMIT: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) fn format(project: &Project) -> Result<()> {
     for sh in [project.shell()?, project.firmware_shell()?] {
@@ -32,27 +38,50 @@ pub(crate) fn doc(project: &Project) -> Result<()> {
 
 pub(crate) fn test(project: &Project) -> Result<()> {
     let sh = project.shell()?;
-    Ok(cmd!(sh, "cargo test --workspace --no-fail-fast").run()?)
+    cmd!(sh, "cargo test --workspace --no-run").run()?;
+    let mut tests = Process::spawn(&mut cmd!(sh, "cargo test --workspace --no-fail-fast").into())?;
+    let Some(status) = tests.wait(TEST_LIMIT)? else {
+        tests.kill_tree();
+        bail!("the tests were still running after {TEST_LIMIT:?}");
+    };
+    ensure!(status.success(), "cargo test ended with {status}");
+    Ok(())
 }
 
-/// Runs the test that needs a C compiler and rdma-core's headers, which plain `cargo test` skips.
+/// Needs a C compiler and rdma-core's headers.
 pub(crate) fn c_headers(project: &Project) -> Result<()> {
+    ignored_test(project, "--lib", "declarations_match_the_installed_rdma_core")
+}
+
+/// Needs tshark.
+pub(crate) fn hal_frames(project: &Project) -> Result<()> {
+    let test = "tshark_finds_the_expected_fields_in_every_kind_of_frame";
+    ignored_test(project, "--test=network", test)
+}
+
+/// Runs a test that plain `cargo test` skips. Naming its package in place of the workspace would
+/// choose other features, and so build everything again.
+fn ignored_test(project: &Project, targets: &str, test: &str) -> Result<()> {
     let sh = project.shell()?;
-    let test = "declarations_match_the_installed_rdma_core";
     let output =
-        cmd!(sh, "cargo test --workspace --lib -- --ignored {test}").ignore_status().read()?;
+        cmd!(sh, "cargo test --workspace {targets} -- --ignored {test}").ignore_status().read()?;
     ensure!(output.contains(&format!("{test} ... ok")), "{output}");
     Ok(())
 }
 
-/// Checks each crate by itself, so that no other crate can turn a feature on for it.
+/// Checks each crate by itself, so that no other crate can turn a feature on for it: with no
+/// feature, with each one but `std` alone, and with all of those.
 pub(crate) fn no_std(project: &Project, target: &CrossTarget) -> Result<()> {
     let sh = project.shell()?;
     for package in NO_STD_CRATES {
-        for features in [None, Some("--features=defmt")] {
-            let clippy =
-                cmd!(sh, "cargo clippy -p {package} --lib --no-default-features {features...}");
-            target.apply(clippy).args(DENY_WARNINGS).run()?;
+        let mut choices = project.features(package)?;
+        choices.retain(|feature| feature != "std");
+        if choices.len() > 1 {
+            choices.push(choices.join(","));
+        }
+        for features in [String::new()].iter().chain(&choices) {
+            let clippy = cmd!(sh, "cargo clippy -p {package} --lib --no-default-features");
+            target.apply(clippy).args(["--features", features]).args(DENY_WARNINGS).run()?;
         }
     }
     Ok(())

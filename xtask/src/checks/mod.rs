@@ -9,5 +9,6 @@ pub(crate) mod conformance;
 mod devinfo;
 pub(crate) mod interop;
 pub(crate) mod packaging;
+pub(crate) mod pingpong;
 mod program;
 mod rping;

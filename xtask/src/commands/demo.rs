@@ -11,7 +11,7 @@ use crate::ui;
 
 pub(crate) fn run(project: &Project) -> Result<()> {
     let lab = Lab::prepare(project)?;
-    let image = Image::build(project, &lab.riscv32, "rping", Profile::Release)?;
+    let [image] = Image::build(project, &lab.riscv32, ["rping"], Profile::Release)?;
     interop::run(&lab, &image, Mtu::Standard, &project.target.join("demo.pcap"))?;
     ui::heading("The firmware and Linux exchanged intact data in both roles");
     Ok(())

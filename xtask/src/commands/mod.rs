@@ -3,5 +3,6 @@
 pub(crate) mod bench;
 pub(crate) mod conformance;
 pub(crate) mod demo;
+pub(crate) mod pingpong;
 pub(crate) mod setup;
 pub(crate) mod test;

@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::checks::conformance::Suite;
-use crate::checks::{allocator, cargo, carrier, command, interop, packaging};
+use crate::checks::{allocator, cargo, carrier, command, interop, packaging, pingpong};
 use crate::image::{Image, Profile};
 use crate::project::Project;
 use crate::qemu::Mtu;
 use crate::setup::Lab;
 use crate::ui;
+
+const IMAGES: [&str; 2] = ["rping", "pingpong"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -39,21 +41,30 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
 fn cross_steps(project: &Project, report: &mut Report, suite: &mut Suite<'_>) -> Option<()> {
     let lab = report.step("set-up", || Lab::prepare(project))?;
     report.step("rdma-core's headers", || cargo::c_headers(project));
+    report.step("hal's frames in tshark", || cargo::hal_frames(project));
     report.step("conformance, with Linux", || suite.run_in_guest(&lab));
     report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
     report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
     report.step("firmware documentation", || cargo::firmware_doc(project, &lab.riscv32));
-    let image = report.step("firmware build", || {
-        Image::build(project, &lab.riscv32, "rping", Profile::Release)
-    })?;
-    report.step("no allocator", || allocator::check_absent(project, &lab.riscv32, image.name));
+    let [rping, pingpong] = report
+        .step("firmware build", || Image::build(project, &lab.riscv32, IMAGES, Profile::Release))?;
+    report.step("no allocator", || allocator::check_absent(project, &lab.riscv32, IMAGES));
     for mtu in [Mtu::Standard, Mtu::Jumbo] {
         let pcap = project.target.join(format!("test-mtu{}.pcap", mtu.bytes()));
         let name = format!("rping with Linux, MTU {}", mtu.bytes());
-        report.step(&name, || interop::run(&lab, &image, mtu, &pcap));
+        report.step(&name, || interop::run(&lab, &rping, mtu, &pcap));
     }
-    report.step("carrier on the firmware", || carrier::on_firmware(&lab, &image));
+    report.step("carrier on the firmware", || carrier::on_firmware(&lab, &rping));
+    pingpong_steps(project, &lab, &pingpong, report);
     command_steps(project, &lab, report)
+}
+
+/// These share one guest.
+fn pingpong_steps(project: &Project, lab: &Lab, image: &Image, report: &mut Report) -> Option<()> {
+    let mut rig = report.step("guest for pingpong", || pingpong::Rig::boot(project, lab, image))?;
+    report.step("ICMP and ICMPv6 echo", || rig.ping());
+    report.step("ibv_*_pingpong", || rig.play());
+    report.step("IGMP and MLD snooping", || rig.snoop())
 }
 
 /// These share one guest. Pulling its cable comes last, since Soft-RoCE may not recover.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Read;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -26,8 +26,10 @@ pub(crate) struct Firmware {
 }
 
 impl Firmware {
-    /// The address that the images give themselves.
+    /// The address that the rping image gives itself.
     pub(crate) const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+    /// The one that follows from the board's MAC address.
+    pub(crate) const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0xff, 0xfe00, 2);
 
     pub(crate) fn boot(lab: &Lab, image: &Image, plug: &Plug, args: &str) -> Result<Self> {
         let table = Table::parse(&fs::read(&image.elf)?)?.context("the image has no defmt data")?;

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -27,12 +27,28 @@ impl Monitor {
 
     /// Plugs the cable in or pulls it out, as the machine's NIC sees it.
     pub(crate) fn set_link(&self, up: bool) -> Result<()> {
+        self.execute("set_link", &json!({ "name": "cable", "up": up }))
+    }
+
+    /// Writes the frames that cross the cable from now on to `pcap`.
+    pub(crate) fn start_recording(&self, pcap: &Path) -> Result<()> {
+        let file = pcap.to_string_lossy();
+        let filter =
+            json!({ "qom-type": "filter-dump", "id": "excerpt", "netdev": "cable", "file": file });
+        self.execute("object-add", &filter)
+    }
+
+    pub(crate) fn stop_recording(&self) -> Result<()> {
+        self.execute("object-del", &json!({ "id": "excerpt" }))
+    }
+
+    fn execute(&self, command: &str, arguments: &Value) -> Result<()> {
         let mut stream = UnixStream::connect(self.socket()).context("cannot reach QEMU")?;
         stream.set_read_timeout(Some(REPLY_LIMIT))?;
         let mut lines = BufReader::new(stream.try_clone()?).lines();
         for request in [
             json!({ "execute": "qmp_capabilities" }),
-            json!({ "execute": "set_link", "arguments": { "name": "cable", "up": up } }),
+            json!({ "execute": command, "arguments": arguments }),
         ] {
             stream.write_all(request.to_string().as_bytes())?;
             // The greeting and events come between the replies.

@@ -19,7 +19,7 @@ const SCRIPTS: [(&str, &str); 2] = [
 
 /// The guest cannot load a module on demand, so this includes those that the kernel would ask for:
 /// Soft-RoCE wants `crc32_generic`.
-const MODULES: [&str; 10] = [
+const MODULES: [&str; 12] = [
     "virtio_pci",
     "virtio_console",
     "virtio_net",
@@ -30,6 +30,8 @@ const MODULES: [&str; 10] = [
     "rdma_rxe",
     "rdma_ucm",
     "tun",
+    "8021q",
+    "bridge",
 ];
 
 pub(super) fn prepare(

@@ -17,10 +17,11 @@ enum Need {
 }
 
 /// Each need, with the Debian package that meets it.
-const NEEDS: [(Need, &str); 9] = [
+const NEEDS: [(Need, &str); 10] = [
     (Need::HostProgram("tshark"), "tshark"),
     (Need::GuestProgram("ip"), "iproute2"),
     (Need::GuestProgram("rdma"), "iproute2"),
+    (Need::GuestProgram("bridge"), "iproute2"),
     (Need::GuestProgram("rping"), "rdmacm-utils"),
     (Need::GuestProgram("ibv_devinfo"), "ibverbs-utils"),
     (Need::File("/etc/libibverbs.d/rxe.driver"), "ibverbs-providers"),

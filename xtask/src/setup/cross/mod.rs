@@ -1,4 +1,4 @@
-//! Rust's `core` for a bare-metal target: from rustup if it can be had, and otherwise from source.
+//! Rust's `core` and `alloc` for a bare-metal target: from rustup if possible, or else from source.
 
 mod rustup;
 mod sysroot;
@@ -26,7 +26,7 @@ impl CrossTarget {
         }
 
         let rustc = Rustc::identify(sh)?;
-        let entry = format!("sysroot-{triple}-{}-{:.9}", rustc.release, rustc.commit);
+        let entry = format!("sysroot-core-alloc-{triple}-{}-{:.9}", rustc.release, rustc.commit);
         if cache.get(&entry).is_none() {
             match rustup::add_target(sh, triple) {
                 Ok(()) => return Ok(Self { triple, sysroot: None }),

@@ -1,5 +1,5 @@
-//! Compiles `core` into a sysroot. Only this step uses unstable compiler options: the project is
-//! then built against the result as plain stable Rust.
+//! Compiles `core` and `alloc` into a sysroot. Only this step uses unstable compiler options: the
+//! project is then built against the result as plain stable Rust.
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,8 @@ use crate::ui;
 
 /// Where a toolchain, or conda's `rust-src`, keeps the standard library's source.
 const SOURCE_DIR: &str = "lib/rustlib/src/rust/library";
+
+const LIBRARIES: [&str; 3] = ["libcore-", "liballoc-", "libcompiler_builtins-"];
 
 /// An empty crate, built only for what cargo builds under it.
 const MANIFEST: &str = r#"
@@ -25,12 +27,12 @@ pub(super) fn build(sh: &Shell, release: &str, triple: &str, sysroot: &Path) -> 
     let scratch = tempfile::tempdir_in(sysroot)?;
     let source = library_source(sh, release, &scratch.path().join("source"))?;
 
-    ui::heading(&format!("Building core for {triple}"));
+    ui::heading(&format!("Building core and alloc for {triple}"));
     let _cwd = sh.push_dir(scratch.path());
     sh.write_file("Cargo.toml", MANIFEST)?;
     sh.write_file("src/lib.rs", "#![no_std]")?;
     cmd!(sh, "cargo build --release --target {triple} --target-dir build")
-        .args(["-Zbuild-std=core", "-Zbuild-std-features=compiler-builtins-mem"])
+        .args(["-Zbuild-std=core,alloc", "-Zbuild-std-features=compiler-builtins-mem"])
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", source)
         // As in the official build: internals stay unstable, and link-time optimisation works.
@@ -40,7 +42,7 @@ pub(super) fn build(sh: &Shell, release: &str, triple: &str, sysroot: &Path) -> 
     let libraries = sh.create_dir(sysroot.join(format!("lib/rustlib/{triple}/lib")))?;
     for file in sh.read_dir(format!("build/{triple}/release/deps"))? {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        if name.starts_with("libcore-") || name.starts_with("libcompiler_builtins-") {
+        if LIBRARIES.iter().any(|library| name.starts_with(library)) {
             sh.copy_file(&file, &libraries)?;
         }
     }

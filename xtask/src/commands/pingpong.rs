@@ -1,0 +1,20 @@
+//! `cargo xtask pingpong`
+
+use anyhow::Result;
+
+use crate::checks::pingpong::Rig;
+use crate::image::{Image, Profile};
+use crate::project::Project;
+use crate::setup::Lab;
+use crate::ui;
+
+pub(crate) fn run(project: &Project) -> Result<()> {
+    let lab = Lab::prepare(project)?;
+    let [image] = Image::build(project, &lab.riscv32, ["pingpong"], Profile::Release)?;
+    let mut rig = Rig::boot(project, &lab, &image)?;
+    rig.ping()?;
+    rig.play()?;
+    rig.snoop()?;
+    ui::heading("The firmware passed every tool in both roles");
+    Ok(())
+}
