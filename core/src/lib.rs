@@ -81,7 +81,10 @@ pub use attr::{
     QpState, QpType, RegionAttr, Sender, SrqAttr, Text, WindowAttr, WindowType, WorkCompletion,
 };
 pub use buffer::{Buffer, Exposed, Frozen, Inline, Memory, Segment, Segments, Sink, Source, Token};
-pub use cm::{CmCounters, ConnectParams, EndpointInfo, EndpointState, RejectReason};
+pub use cm::{
+    CmCounters, ConnectParams, DatagramPeer, EndpointInfo, EndpointKind, EndpointState,
+    RejectReason,
+};
 pub use device::{Device, Polled, RegionChange};
 pub use error::{Error, Refused, Result};
 pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortChanges, XrcEvent};

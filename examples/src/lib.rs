@@ -4,4 +4,5 @@
 #![forbid(unsafe_code)]
 
 pub mod pingpong;
+pub mod echo;
 pub mod rping;

@@ -7,7 +7,7 @@ use zerocopy::FromZeros;
 use super::connection::{Connection, Side};
 use super::manager::count;
 use super::message::{Body, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill};
-use super::{ConnectParams, Context, EndpointState, Manager};
+use super::{ConnectParams, Context, EndpointKind, EndpointState, Manager, RejectReason};
 use crate::error::ensure;
 use crate::{
     AddressVector, Endpoint, Error, Gid, Guid, Mtu, Pkey, Port, Provider, Psn, Qp, Result, Status,
@@ -27,22 +27,14 @@ impl Manager {
     ) -> Result<Endpoint> {
         self.ensure_supported()?;
         params.check(Req::new_zeroed().private_data.len())?;
-        let is_unicast = !peer.ip().is_unspecified()
-            && !peer.ip().is_multicast()
-            && peer.ip() != Ipv4Addr::BROADCAST;
-        ensure(is_unicast && peer.port() != 0, Status::InvalidParameter, "peer")?;
+        check_peer(peer)?;
         if context.is_delegated() {
             return self.connect_delegated(context, qp, peer, params);
         }
-        let (port, source) =
-            route(context.provider, params.local().map(|local| local.ip()), peer.ip())?;
-        let local = SocketAddr::new(source.ip(), params.local().map_or(0, |local| local.port()));
-        let local = self.bind(local, context.provider.random())?;
+        let (local, path) =
+            self.start_from(context, EndpointKind::Connection, peer.ip(), params)?;
+        let port = path.port();
         context.check_qp(qp, port)?;
-        let path = AddressVector::new(port, source, peer.ip().into());
-        let path = path
-            .with_grh(path.grh().with_traffic_class(params.traffic_class()))
-            .with_service_level(params.service_level());
 
         self.make_room();
         let (slot_mask, guid) = (self.slot_mask(), self.guid);
@@ -58,6 +50,22 @@ impl Manager {
         })?;
         self.send_again(endpoint);
         Ok(endpoint)
+    }
+
+    /// The address from which a new endpoint reaches `peer`, and its path.
+    pub(super) fn start_from<P: Provider + ?Sized>(
+        &self,
+        context: &mut Context<'_, P>,
+        kind: EndpointKind,
+        peer: IpAddr,
+        params: &ConnectParams<'_>,
+    ) -> Result<(SocketAddr, AddressVector)> {
+        let (port, source) = route(context.provider, params.local().map(|local| local.ip()), peer)?;
+        let local = SocketAddr::new(source.ip(), params.local().map_or(0, |local| local.port()));
+        let path = AddressVector::new(port, source, peer.into())
+            .with_service_level(params.service_level());
+        let path = path.with_grh(path.grh().with_traffic_class(params.traffic_class()));
+        Ok((self.bind(kind, local, context.provider.random())?, path))
     }
 
     pub(super) fn on_rep<P: Provider + ?Sized>(
@@ -78,6 +86,23 @@ impl Manager {
             return;
         };
         connection.ids.receiver = rep.ids.sender;
+        // A peer that answers with a QP which we think is connected has forgotten that.
+        let peer = connection.info.peer.ip();
+        let is_stale = |other: &Connection| {
+            other.info.peer.ip() == peer && other.is_with(rep.guid, rep.qpn.qpn())
+        };
+        let stale = self
+            .endpoints
+            .iter()
+            .find_map(|(it, other)| (it != endpoint && is_stale(other)).then_some(it));
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        if let Some(stale) = stale {
+            context.stop_qp(connection);
+            self.end(context, stale);
+            let error =
+                Error::new(Status::ConnectionAborted, "the peer's QP had a stale connection");
+            return self.refuse(context, endpoint, error, RejectReason::STALE_CONNECTION, &[]);
+        }
         connection.peer_guid = rep.guid;
         connection.theirs = Side { qpn: rep.qpn.qpn(), recv_psn: rep.psn.psn() };
         connection.terms.rnr_retry = rep.rnr_retry >> 5;
@@ -107,6 +132,12 @@ impl Manager {
         self.send(endpoint, EndpointState::Connecting, mad);
         Some(())
     }
+}
+
+pub(super) fn check_peer(peer: SocketAddr) -> Result<()> {
+    let ip = peer.ip();
+    let is_unicast = !ip.is_unspecified() && !ip.is_multicast() && ip != Ipv4Addr::BROADCAST;
+    ensure(is_unicast && peer.port() != 0, Status::InvalidParameter, "peer")
 }
 
 /// The port and GID to reach `peer` from: `local` if that is given, and otherwise the provider's
@@ -140,7 +171,7 @@ fn request(connection: &Connection, guid: Guid, params: &ConnectParams<'_>) -> R
         psn_retries: Packed::new(ours.recv_psn.get(), cm_timeout | terms.retry_count),
         pkey: Pkey::DEFAULT.get().into(),
         mtu_rnr: params.rnr_retry(),
-        cm_retries: terms.cm_retries << 4,
+        cm_retries: terms.cm_retries << 4 | u8::from(connection.has_srq) << 3,
         path: Path {
             lids: [PERMISSIVE_LID.into(); 2],
             sender: grh.source(),

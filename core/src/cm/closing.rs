@@ -36,6 +36,15 @@ impl Manager {
             EndpointState::Connecting if connection.is_active => {
                 self.refuse(context, endpoint, cancelled, RejectReason::TIMEOUT, &[]);
             }
+            EndpointState::Connected if !connection.is_connection() => {
+                connection.info.state = EndpointState::Disconnected;
+                if let Some(connector) = context.provider.connector() {
+                    connector.abandon(endpoint, &[]);
+                } else if !connection.is_active {
+                    // Our answer may have been lost, and the question may come again.
+                    self.wait(endpoint, context.queues.now);
+                }
+            }
             // Once we have accepted, the peer may be connected even though we have not heard so.
             EndpointState::Connecting | EndpointState::Connected => {
                 if let Some(connector) = context.provider.connector() {

@@ -6,10 +6,10 @@ use zerocopy::FromZeros;
 use zerocopy::network_endian::U64;
 
 use super::message::{Body, CommId, Ids, Mad, Rej, Subject, fill};
-use super::{ConnectParams, EndpointInfo, EndpointState, RejectReason};
+use super::{ConnectParams, EndpointInfo, EndpointKind, EndpointState, RejectReason};
 use crate::{
-    AckTimeout, AddressVector, Error, Guid, Instant, Listener, Mtu, Psn, QpAttr, Qpn, RnrDelay,
-    Status,
+    AckTimeout, AddressVector, Error, Guid, Instant, Listener, Mtu, Psn, Qkey, QpAttr, Qpn,
+    RnrDelay, Status,
 };
 
 pub(super) struct Connection {
@@ -25,6 +25,9 @@ pub(super) struct Connection {
     pub(super) ours: Side,
     pub(super) theirs: Side,
     pub(super) terms: Terms,
+    /// That of a lookup's or a group's datagrams.
+    pub(super) qkey: Qkey,
+    pub(super) has_srq: bool,
     /// The last message for the peer, kept to be sent again.
     pub(super) outgoing: Mad,
     /// It waits to be handed to the provider.
@@ -94,6 +97,7 @@ impl Connection {
     ) -> Self {
         Self {
             info: EndpointInfo {
+                kind: EndpointKind::Connection,
                 state: EndpointState::Connecting,
                 local,
                 peer,
@@ -114,6 +118,8 @@ impl Connection {
             ours: Side::UNKNOWN,
             theirs: Side::UNKNOWN,
             terms: Terms::of(params),
+            qkey: Qkey::DEFAULT,
+            has_srq: false,
             outgoing: Mad::new_zeroed(),
             unsent: false,
             stalled: None,
@@ -175,7 +181,18 @@ impl Connection {
 
     /// Whether the peer knows it by this id and GUID.
     pub(super) fn is_known_as(&self, id: CommId, guid: Guid) -> bool {
-        self.ids.receiver == id && self.peer_guid == guid
+        self.is_connection() && self.ids.receiver == id && self.peer_guid == guid
+    }
+
+    pub(super) fn is_connection(&self) -> bool {
+        self.info.kind == EndpointKind::Connection
+    }
+
+    /// Whether it is connecting or connected with this QP of this adapter.
+    pub(super) fn is_with(&self, guid: Guid, qpn: Qpn) -> bool {
+        self.is_connection()
+            && self.info.qp.is_some()
+            && (self.peer_guid, self.theirs.qpn) == (guid, qpn)
     }
 
     /// The two changes that take its QP from `Init` to `Rts`.

@@ -1,9 +1,11 @@
 //! What a provider implements if it has a connection manager of its own.
 
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 
-use super::{ConnectParams, RejectReason};
-use crate::{Endpoint, Error, Listener, Port, QpAttr, Qpn, Result};
+use super::{ConnectParams, DatagramPeer, RejectReason};
+use crate::{Endpoint, Error, Listener, Port, Qkey, QpAttr, Qpn, Result, Status};
+
+const NO_DATAGRAMS: Error = Error::new(Status::NotSupported, "datagram endpoints");
 
 /// A connection manager that comes with a provider, such as Linux's. From
 /// [`Provider::connector`](crate::Provider::connector).
@@ -56,11 +58,57 @@ pub trait Connector {
     /// Answers [`Progress::Accepted`]. The QP is ready to send.
     fn confirm(&mut self, endpoint: Endpoint) -> Result<()>;
 
-    /// Rejects a request, or gives up on an endpoint that is not yet connected.
+    /// Rejects a request, gives up on an endpoint that is not yet connected, or ends a datagram endpoint
+    /// in any state. It may have forgotten the endpoint already.
     fn abandon(&mut self, endpoint: Endpoint, private_data: &[u8]);
 
     /// Ends an accepted connection. [`Progress::Disconnected`] follows, whatever the peer does.
     fn disconnect(&mut self, endpoint: Endpoint);
+
+    /// As [`listen`](Self::listen), for lookups. Their requests' terms need only the path.
+    fn listen_datagrams(
+        &mut self,
+        listener: Listener,
+        address: SocketAddr,
+        backlog: u32,
+    ) -> Result<SocketAddr> {
+        let _ = (listener, address, backlog);
+        Err(NO_DATAGRAMS)
+    }
+
+    /// Makes an endpoint that asks `peer` for its datagram QP, and gives its port and address.
+    fn lookup(
+        &mut self,
+        endpoint: Endpoint,
+        peer: SocketAddr,
+        params: &ConnectParams<'_>,
+    ) -> Result<(Port, SocketAddr)> {
+        let _ = (endpoint, peer, params);
+        Err(NO_DATAGRAMS)
+    }
+
+    /// Answers a lookup.
+    fn answer(
+        &mut self,
+        endpoint: Endpoint,
+        qpn: Qpn,
+        qkey: Qkey,
+        private_data: &[u8],
+    ) -> Result<()> {
+        let _ = (endpoint, qpn, qkey, private_data);
+        Err(NO_DATAGRAMS)
+    }
+
+    /// Makes an endpoint that joins `group`, and gives its port and address. The device attaches the QP.
+    fn join(
+        &mut self,
+        endpoint: Endpoint,
+        group: IpAddr,
+        params: &ConnectParams<'_>,
+    ) -> Result<(Port, SocketAddr)> {
+        let _ = (endpoint, group, params);
+        Err(NO_DATAGRAMS)
+    }
 
     /// The oldest news that the provider's polls have found.
     fn next_progress(&mut self) -> Option<(Endpoint, Progress<'_>)>;
@@ -75,6 +123,13 @@ pub enum Progress<'a> {
         /// As in [`ConnectionRequest::new`].
         terms: &'a QpAttr,
         /// The whole field of the peer's message.
+        private_data: &'a [u8],
+    },
+    /// A lookup has been answered, or a group has been joined.
+    Resolved {
+        /// Where datagrams go.
+        peer: &'a DatagramPeer,
+        /// The whole field of the answer.
         private_data: &'a [u8],
     },
     /// The peer has confirmed our acceptance.

@@ -20,7 +20,7 @@ impl<P: Provider + ?Sized> Context<'_, P> {
         self.provider.connector().is_some()
     }
 
-    fn connector(&mut self) -> Result<&mut dyn Connector> {
+    pub(super) fn connector(&mut self) -> Result<&mut dyn Connector> {
         self.provider.connector().ok_or(Error::new(Status::NotSupported, "connections"))
     }
 }
@@ -32,12 +32,13 @@ impl Manager {
         connector: &mut dyn Connector,
         listener: Listener,
     ) -> Result<Option<Endpoint>> {
-        self.listeners.get(listener)?;
+        let kind = self.listeners.get(listener)?.kind;
         let taken = self.endpoints.insert(listener.owner(), |endpoint| {
             let ConnectionRequest { local, peer, terms, private_data } = connector
                 .take_request(listener, endpoint)
                 .ok_or(Error::new(Status::NoMoreEntries, "no request waits"))?;
-            let connection = Connection::requested(local, peer, terms, private_data);
+            let mut connection = Connection::requested(local, peer, terms, private_data);
+            connection.info.kind = kind;
             Ok(Connection { holder: Holder::Program, ..connection })
         });
         Ok(taken.ok())
@@ -57,12 +58,16 @@ impl Manager {
             }
             started
         })?;
-        // The connector has its own schedule, and we cannot see a peer ask for more time. So only
-        // a program that is less patient than usual gets a limit, which starts at the next poll.
+        self.limit_patience(endpoint, params);
+        Ok(endpoint)
+    }
+
+    /// The connector has its own schedule, and we cannot see a peer ask for more time. So only a program
+    /// that is less patient than usual gets a limit, which starts at the next poll.
+    pub(super) fn limit_patience(&mut self, endpoint: Endpoint, params: &ConnectParams<'_>) {
         if params.patience() < ConnectParams::new().patience() {
             self.send_again(endpoint);
         }
-        Ok(endpoint)
     }
 
     /// Moves an endpoint to a state in which nothing is timed here.
@@ -113,7 +118,19 @@ impl Manager {
                 self.settle(endpoint, EndpointState::Connected);
                 return Some(());
             }
-            Progress::Accepted { .. } | Progress::Confirmed => return Some(()),
+            Progress::Resolved { peer, private_data } if is_connecting => {
+                connection.info.set_private_data(private_data);
+                (connection.path, connection.theirs.qpn, connection.qkey) =
+                    (*peer.path(), peer.qpn(), peer.qkey());
+                match context.attach_group(connection) {
+                    Ok(()) => self.settle(endpoint, EndpointState::Connected),
+                    Err(error) => self.break_off(context, endpoint, error),
+                }
+                return Some(());
+            }
+            Progress::Accepted { .. } | Progress::Confirmed | Progress::Resolved { .. } => {
+                return Some(());
+            }
             Progress::Rejected { reason, private_data } => {
                 connection.note_rejection(reason, private_data)
             }

@@ -3,7 +3,56 @@
 use core::net::SocketAddr;
 
 use super::ConnectParams;
-use crate::{Error, Mtu, Port, Qp};
+use crate::{AddressVector, Ah, Destination, Error, Mtu, Port, Qkey, Qp, Qpn};
+
+/// What an endpoint is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum EndpointKind {
+    /// A connection between two RC QPs.
+    Connection,
+    /// The question for a peer's datagram QP, and its answer.
+    Lookup,
+    /// Membership of a multicast group.
+    Group,
+}
+
+/// Where datagrams for a peer or a group go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct DatagramPeer {
+    path: AddressVector,
+    qpn: Qpn,
+    qkey: Qkey,
+}
+
+impl DatagramPeer {
+    /// The QP `qpn`, whose Q_Key is `qkey`, at the end of `path`.
+    pub const fn new(path: AddressVector, qpn: Qpn, qkey: Qkey) -> Self {
+        Self { path, qpn, qkey }
+    }
+
+    /// The path, for [`create_ah`](crate::Device::create_ah).
+    pub const fn path(&self) -> &AddressVector {
+        &self.path
+    }
+
+    /// The QP.
+    pub const fn qpn(&self) -> Qpn {
+        self.qpn
+    }
+
+    /// Its Q_Key.
+    pub const fn qkey(&self) -> Qkey {
+        self.qkey
+    }
+
+    /// What a request names, given an address handle for the path.
+    pub const fn through(&self, ah: Ah) -> Destination {
+        Destination::new(ah, self.qpn, self.qkey)
+    }
+}
 
 /// Where an endpoint is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,9 +61,9 @@ use crate::{Error, Mtu, Port, Qp};
 pub enum EndpointState {
     /// A peer's request, waiting to be accepted or rejected.
     Requested,
-    /// Waiting for the peer's answer to a connect or an accept.
+    /// Waiting for the answer to a connect, an accept, a lookup or a join.
     Connecting,
-    /// Both QPs are ready to send.
+    /// Both QPs are ready to send, the lookup has been answered, or the group has been joined.
     Connected,
     /// Waiting for the peer's answer to a disconnect.
     Disconnecting,
@@ -69,6 +118,7 @@ impl RejectReason {
 /// An endpoint's state, addresses and terms.
 #[derive(Clone, Debug)]
 pub struct EndpointInfo {
+    pub(super) kind: EndpointKind,
     pub(super) state: EndpointState,
     pub(super) local: SocketAddr,
     pub(super) peer: SocketAddr,
@@ -82,6 +132,11 @@ pub struct EndpointInfo {
 }
 
 impl EndpointInfo {
+    /// What it is for.
+    pub const fn kind(&self) -> EndpointKind {
+        self.kind
+    }
+
     /// Where it is in its life.
     pub const fn state(&self) -> EndpointState {
         self.state
@@ -92,7 +147,7 @@ impl EndpointInfo {
         self.local
     }
 
-    /// The peer's address.
+    /// The peer's address, or the group's with port 0.
     pub const fn peer(&self) -> SocketAddr {
         self.peer
     }
@@ -102,7 +157,7 @@ impl EndpointInfo {
         self.port
     }
 
-    /// The QP that it is connecting or connected with.
+    /// The QP that it is connecting or connected with, or has attached to its group.
     pub const fn qp(&self) -> Option<Qp> {
         self.qp
     }
@@ -130,7 +185,7 @@ impl EndpointInfo {
     }
 
     /// The private data of the peer's request (56 bytes), acceptance (196) or rejection (148),
-    /// whichever came last. The protocol carries no length, so this is the whole field, padded with
+    /// whichever came last; of a lookup (180) or its answer (136). The protocol carries no length, so this is the whole field, padded with
     /// zeros.
     pub fn private_data(&self) -> &[u8] {
         &self.private_data

@@ -6,7 +6,7 @@ use zerocopy::network_endian::{U32, U64};
 
 use super::connection::{Connection, Holder, rejection};
 use super::message::{Body, CommId, Ids, Mad, Subject};
-use super::{CmCounters, ConnectParams, EndpointInfo, EndpointState, RejectReason};
+use super::{CmCounters, ConnectParams, EndpointInfo, EndpointKind, EndpointState, RejectReason};
 use crate::error::ensure;
 use crate::handle::{DeviceId, Handle};
 use crate::queues::{QpRecord, Queues};
@@ -35,6 +35,7 @@ pub(crate) struct Manager {
 }
 
 pub(super) struct ListenerRecord {
+    pub(super) kind: EndpointKind,
     pub(super) address: SocketAddr,
     pub(super) backlog: u32,
     pub(super) waiting: u32,
@@ -81,6 +82,7 @@ impl<P: Provider + ?Sized> Context<'_, P> {
     pub(super) fn assign_qp(&self, qp: Qp, connection: &mut Connection) -> Result<()> {
         let QpRecord { qpn, config, .. } = self.queues.qps.get(qp)?;
         (connection.info.qp, connection.ours.qpn) = (Some(qp), *qpn);
+        connection.has_srq = config.srq().is_some();
         connection.info.lower_depths(config.initiator_depth(), config.responder_resources());
         Ok(())
     }
@@ -117,9 +119,18 @@ impl<P: Provider + ?Sized> Context<'_, P> {
         })
     }
 
-    /// Stops a connection's QP, and leaves it to the program.
+    /// Stops a connection's QP or detaches a group's, and leaves it to the program.
     pub(super) fn stop_qp(&mut self, connection: &mut Connection) {
         let Some(qp) = connection.info.qp.take() else { return };
+        if !connection.is_connection() {
+            let group = connection.path.grh().destination();
+            // One that will not come off stays attached, and so `Busy`.
+            let _ = self
+                .queues
+                .attachments
+                .detach(self.provider, |it| it.qp == qp && it.group == group);
+            return;
+        }
         // If it will not stop, its completions say so.
         let _ = self.queues.stop(self.provider, qp);
         if let Ok(record) = self.queues.qps.get_mut(qp) {
@@ -186,7 +197,8 @@ impl Manager {
             self.endpoints.handle_at((ids.receiver.0.get() & self.slot_mask()) as usize)?;
         let connection = self.endpoints.get(endpoint).ok()?;
         let peer_id = connection.ids.receiver;
-        let matches = connection.ids.sender == ids.receiver
+        let matches = connection.is_connection()
+            && connection.ids.sender == ids.receiver
             && (peer_id == ids.sender || peer_id == CommId::UNKNOWN);
         (matches && is_from_peer(connection, from)).then_some(endpoint)
     }
@@ -256,6 +268,9 @@ impl Manager {
             return self.settle(endpoint, EndpointState::Failed(error));
         }
         let Ok(connection) = self.endpoints.get(endpoint) else { return };
+        if !connection.is_connection() {
+            return self.refuse_lookup(endpoint, error, reason, private_data);
+        }
         let subject = match connection.info.state {
             EndpointState::Requested => Subject::Req,
             _ if connection.is_active && connection.ids.receiver != CommId::UNKNOWN => Subject::Rep,
@@ -277,12 +292,20 @@ impl Manager {
         self.refuse(context, endpoint, error, RejectReason::NO_RESOURCES, &[]);
     }
 
-    /// `address`, with a free port in place of 0.
-    pub(super) fn bind(&self, mut address: SocketAddr, random: u32) -> Result<SocketAddr> {
-        let listening = || self.listeners.iter().map(|(_, listener)| listener.address);
+    /// `address`, with a free port in place of 0. Each kind of endpoint has ports of its own.
+    pub(super) fn bind(
+        &self,
+        kind: EndpointKind,
+        mut address: SocketAddr,
+        random: u32,
+    ) -> Result<SocketAddr> {
+        let listening =
+            || self.listeners.iter().filter(|(_, it)| it.kind == kind).map(|(_, it)| it.address);
         let connecting = || {
-            let live =
-                self.endpoints.iter().filter(|(_, c)| c.is_active && !c.info.state.has_ended());
+            let live = self
+                .endpoints
+                .iter()
+                .filter(|(_, c)| c.is_active && c.info.kind == kind && !c.info.state.has_ended());
             live.map(|(_, connection)| connection.info.local)
         };
         let ip = address.ip();

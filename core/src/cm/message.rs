@@ -14,6 +14,8 @@ const BODY_LEN: usize = 232;
 const CM_SEND: [u8; 4] = [1, 0x07, 2, 0x03];
 /// Service ids of rdma_cm's TCP port space: this, plus the port.
 const TCP_SERVICES: u64 = 0x0106_0000;
+/// Those of its UDP port space, which lookups use.
+const UDP_SERVICES: u64 = 0x0111_0000;
 
 /// What one side calls a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +57,7 @@ layouts! {
         low: u8,
     }
 
-    /// Every message starts with the sender's id for the connection, and then the receiver's.
+    /// Every message of a connection starts with the sender's id for the connection, and then the receiver's.
     Ids[8] {
         sender: CommId,
         receiver: CommId,
@@ -119,7 +121,7 @@ layouts! {
         initiator_depth: u8,
         /// The target's ACK delay (5 bits), failover (2) and flow control (1).
         ack_delay: u8,
-        /// In the top 3 bits.
+        /// The RNR retry count (3 bits) and SRQ (1), at the top.
         rnr_retry: u8,
         guid: Guid,
         private_data: [u8; 196],
@@ -167,6 +169,29 @@ layouts! {
         ids: Ids,
         private_data: [u8; 224],
     }
+
+    /// The question for a service's datagram QP.
+    SidrReq[BODY_LEN] {
+        id: CommId,
+        pkey: U16,
+        reserved: U16,
+        service: U64,
+        addresses: IpHeader,
+        private_data: [u8; 180],
+    }
+
+    /// The answer to that.
+    SidrRep[BODY_LEN] {
+        id: CommId,
+        /// One of this type's constants.
+        status: u8,
+        reserved: [u8; 3],
+        qpn: Packed,
+        service: U64,
+        qkey: U32,
+        detail: [u8; 72],
+        private_data: [u8; 136],
+    }
 }
 
 /// The message that a rejection or an MRA answers, in the top 2 bits of its byte.
@@ -210,7 +235,17 @@ macro_rules! messages {
     };
 }
 
-messages!(Req = 0x10, Mra = 0x11, Rej = 0x12, Rep = 0x13, Rtu = 0x14, Dreq = 0x15, Drep = 0x16);
+messages!(
+    Req = 0x10,
+    Mra = 0x11,
+    Rej = 0x12,
+    Rep = 0x13,
+    Rtu = 0x14,
+    Dreq = 0x15,
+    Drep = 0x16,
+    SidrReq = 0x17,
+    SidrRep = 0x18
+);
 
 /// Copies as much of `bytes` as fits to the start of `field`.
 pub(super) fn fill(field: &mut [u8], bytes: &[u8]) {
@@ -272,17 +307,7 @@ impl Req {
 
     /// The addresses that it is from and to, if it is for rdma_cm's TCP port space.
     pub(super) fn socket_addresses(&self) -> Option<(SocketAddr, SocketAddr)> {
-        let port = u16::try_from(self.service.get() ^ TCP_SERVICES).ok()?;
-        let header = &self.addresses;
-        let ip = |bytes: [u8; 16]| match (header.version >> 4, header.ip_version >> 4, bytes) {
-            (0, 4, [.., a, b, c, d]) => Some(IpAddr::V4(Ipv4Addr::new(a, b, c, d))),
-            (0, 6, _) => Some(IpAddr::V6(Ipv6Addr::from(bytes))),
-            _ => None,
-        };
-        Some((
-            (ip(header.source)?, header.source_port.get()).into(),
-            (ip(header.destination)?, port).into(),
-        ))
+        self.addresses.socket_addresses(self.service.get() ^ TCP_SERVICES)
     }
 
     pub(super) const fn is_rc(&self) -> bool {
@@ -311,7 +336,35 @@ impl Req {
     }
 }
 
+impl SidrReq {
+    pub(super) const fn service_for(port: u16) -> U64 {
+        U64::new(UDP_SERVICES | port as u64)
+    }
+
+    /// The addresses that it is from and to, if it is for rdma_cm's UDP port space.
+    pub(super) fn socket_addresses(&self) -> Option<(SocketAddr, SocketAddr)> {
+        self.addresses.socket_addresses(self.service.get() ^ UDP_SERVICES)
+    }
+}
+
+impl SidrRep {
+    pub(super) const FOUND: u8 = 0;
+    pub(super) const NO_SERVICE: u8 = 1;
+    pub(super) const REJECTED: u8 = 2;
+    pub(super) const NO_QP: u8 = 3;
+}
+
 impl IpHeader {
+    fn socket_addresses(&self, port: u64) -> Option<(SocketAddr, SocketAddr)> {
+        let ip = |bytes: [u8; 16]| match (self.version >> 4, self.ip_version >> 4, bytes) {
+            (0, 4, [.., a, b, c, d]) => Some(IpAddr::V4(Ipv4Addr::new(a, b, c, d))),
+            (0, 6, _) => Some(IpAddr::V6(Ipv6Addr::from(bytes))),
+            _ => None,
+        };
+        let from = (ip(self.source)?, self.source_port.get()).into();
+        Some((from, (ip(self.destination)?, u16::try_from(port).ok()?).into()))
+    }
+
     pub(super) fn new(source: SocketAddr, destination: IpAddr) -> Self {
         let bytes = |ip| match ip {
             IpAddr::V4(ip) => Ipv4Addr::to_ipv6_compatible(&ip).octets(),

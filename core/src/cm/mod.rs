@@ -5,6 +5,7 @@ mod active;
 mod closing;
 mod connection;
 mod connector;
+mod datagrams;
 mod delegated;
 mod endpoint;
 mod manager;
@@ -14,6 +15,8 @@ mod passive;
 mod run;
 
 pub use connector::{ConnectionRequest, Connector, Progress};
-pub use endpoint::{CmCounters, EndpointInfo, EndpointState, RejectReason};
+pub use endpoint::{
+    CmCounters, DatagramPeer, EndpointInfo, EndpointKind, EndpointState, RejectReason,
+};
 pub(crate) use manager::{Context, Manager};
 pub use params::ConnectParams;

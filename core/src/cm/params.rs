@@ -40,7 +40,8 @@ macro_rules! params {
 }
 
 params! {
-    /// Bytes for the peer: up to 56 on connect and 196 on accept. Their length is not sent.
+    /// Bytes for the peer: up to 56 on connect and 196 on accept, or 180 on a lookup and 136 in its
+    /// answer. Their length is not sent.
     private_data, with_private_data: &'a [u8] = &[];
     /// The most reads and atomics to have outstanding. It is lowered to what the QP was created for
     /// and what the peer will answer.

@@ -7,8 +7,8 @@ use zerocopy::network_endian::U64;
 
 use super::connection::{Connection, Holder, rejection};
 use super::manager::{ListenerRecord, count, is_from_peer};
-use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, Subject, fill};
-use super::{ConnectParams, Context, EndpointState, Manager, RejectReason};
+use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, SidrRep, Subject, fill};
+use super::{ConnectParams, Context, EndpointKind, EndpointState, Manager, RejectReason};
 use crate::error::ensure;
 use crate::handle::Handle;
 use crate::{
@@ -25,21 +25,27 @@ impl Manager {
     pub(crate) fn listen<P: Provider + ?Sized>(
         &mut self,
         context: &mut Context<'_, P>,
+        kind: EndpointKind,
         address: SocketAddr,
         backlog: u32,
     ) -> Result<Listener> {
         self.ensure_supported()?;
         ensure(backlog > 0, Status::InvalidParameter, "backlog")?;
-        let record = |address| ListenerRecord { address, backlog, waiting: 0 };
+        let record = |address| ListenerRecord { kind, address, backlog, waiting: 0 };
         if let Some(connector) = context.provider.connector() {
-            let listen = |listener| connector.listen(listener, address, backlog).map(record);
+            let listen = |listener| match kind {
+                EndpointKind::Connection => {
+                    connector.listen(listener, address, backlog).map(record)
+                }
+                _ => connector.listen_datagrams(listener, address, backlog).map(record),
+            };
             return self.listeners.insert(context.id, listen);
         }
         let ip = address.ip();
         let is_ours = ip.is_unspecified()
             || ports::addresses(context.provider).any(|(_, gid)| gid.ip() == ip);
         ensure(is_ours, Status::InvalidAddress, "the device does not have that address")?;
-        let address = self.bind(address, context.provider.random())?;
+        let address = self.bind(kind, address, context.provider.random())?;
         self.listeners.insert(context.id, |_| Ok(record(address)))
     }
 
@@ -108,6 +114,9 @@ impl Manager {
         qp: Qp,
         params: &ConnectParams<'_>,
     ) -> Result<()> {
+        if self.info(endpoint)?.kind == EndpointKind::Lookup {
+            return self.accept_lookup(context, endpoint, qp, params);
+        }
         let mut rep = Rep::new_zeroed();
         params.check(rep.private_data.len())?;
         self.ensure_requested(endpoint)?;
@@ -134,7 +143,7 @@ impl Manager {
         rep.responder_resources = connection.info.responder_resources;
         rep.initiator_depth = connection.info.initiator_depth;
         rep.ack_delay = self.ack_delay << 3;
-        rep.rnr_retry = params.rnr_retry() << 5;
+        rep.rnr_retry = params.rnr_retry() << 5 | u8::from(connection.has_srq) << 4;
         rep.guid = self.guid;
         fill(&mut rep.private_data, params.private_data());
         let mad = Mad::new(connection.transaction, &rep);
@@ -148,15 +157,18 @@ impl Manager {
         endpoint: Endpoint,
         private_data: &[u8],
     ) -> Result<()> {
-        let fits = private_data.len() <= Rej::new_zeroed().private_data.len();
-        ensure(fits, Status::BufferOverflow, "private_data")?;
+        let room = match self.info(endpoint)?.kind {
+            EndpointKind::Connection => Rej::new_zeroed().private_data.len(),
+            _ => SidrRep::new_zeroed().private_data.len(),
+        };
+        ensure(private_data.len() <= room, Status::BufferOverflow, "private_data")?;
         self.ensure_requested(endpoint)?;
         let error = Error::new(Status::Cancelled, "the request was rejected");
         self.refuse(context, endpoint, error, RejectReason::CONSUMER, private_data);
         Ok(())
     }
 
-    fn ensure_requested(&self, endpoint: Endpoint) -> Result<()> {
+    pub(super) fn ensure_requested(&self, endpoint: Endpoint) -> Result<()> {
         match self.info(endpoint)?.state {
             EndpointState::Requested => Ok(()),
             EndpointState::Failed(error) => Err(error),
@@ -182,8 +194,7 @@ impl Manager {
         }
         // A peer that asks for a connection of a QP which we think is connected has forgotten that.
         let qpn = req.qpn_responder_resources.qpn();
-        let stale = of_peer()
-            .find(|(_, c)| c.info.qp.is_some() && c.peer_guid == req.guid && c.theirs.qpn == qpn);
+        let stale = of_peer().find(|(_, connection)| connection.is_with(req.guid, qpn));
         let admitted = match stale {
             Some((endpoint, _)) => {
                 self.end(context, endpoint);
@@ -235,7 +246,7 @@ impl Manager {
         }
     }
 
-    /// Puts a new request in its listener's backlog, or drops it if there is no room.
+    /// Hands a new request to its listener, or gives the reason to reject it.
     fn admit<P: Provider + ?Sized>(
         &mut self,
         context: &mut Context<'_, P>,
@@ -244,34 +255,51 @@ impl Manager {
         req: &Req,
     ) -> Result<(), RejectReason> {
         let (peer, local) = req.socket_addresses().ok_or(RejectReason::NO_LISTENER)?;
+        let listener = self.listener_at(EndpointKind::Connection, local)?;
+        let mtu = check_path(context.provider, from, req, (peer, local))?;
+        let (slot_mask, random) = (self.slot_mask(), [(); 2].map(|()| context.provider.random()));
+        self.enqueue(listener, |endpoint| {
+            let [id, psn] = random;
+            let mut connection =
+                requested(Self::new_id(id, slot_mask, endpoint), from, req, mtu, (peer, local));
+            (connection.ours.recv_psn, connection.transaction) = (Psn::new(psn), transaction);
+            connection
+        });
+        Ok(())
+    }
+
+    pub(super) fn listener_at(
+        &self,
+        kind: EndpointKind,
+        local: SocketAddr,
+    ) -> Result<Listener, RejectReason> {
         let takes = |address: SocketAddr| {
             let any = address.ip().is_unspecified() && address.is_ipv4() == local.is_ipv4();
             address.port() == local.port() && (any || address.ip() == local.ip())
         };
-        let (listener, record) = self
-            .listeners
-            .iter()
-            .find(|(_, record)| takes(record.address))
-            .ok_or(RejectReason::NO_LISTENER)?;
-        let has_room = record.waiting < record.backlog;
-        let mtu = check_path(context.provider, from, req, (peer, local))?;
-        if has_room {
+        let found =
+            self.listeners.iter().find(|(_, record)| record.kind == kind && takes(record.address));
+        found.map(|(listener, _)| listener).ok_or(RejectReason::NO_LISTENER)
+    }
+
+    /// Puts a request in a listener's backlog, or drops it if there is no room.
+    pub(super) fn enqueue(
+        &mut self,
+        listener: Listener,
+        make: impl FnOnce(Endpoint) -> Connection,
+    ) {
+        if self.listeners.get(listener).is_ok_and(|record| record.waiting < record.backlog) {
             self.make_room();
             self.arrivals = self.arrivals.wrapping_add(1);
-            let (slot_mask, holder) = (self.slot_mask(), Holder::Backlog(listener, self.arrivals));
-            let inserted = self.endpoints.insert(listener.owner(), |endpoint| {
-                let id = Self::new_id(context.provider.random(), slot_mask, endpoint);
-                let mut connection = requested(id, from, req, mtu, (peer, local));
-                connection.ours.recv_psn = Psn::new(context.provider.random());
-                Ok(Connection { holder, transaction, ..connection })
-            });
+            let holder = Holder::Backlog(listener, self.arrivals);
+            let inserted = self
+                .endpoints
+                .insert(listener.owner(), |endpoint| Ok(Connection { holder, ..make(endpoint) }));
             if let (Ok(_), Ok(record)) = (inserted, self.listeners.get_mut(listener)) {
-                count(&mut record.waiting);
-                return Ok(());
+                return count(&mut record.waiting);
             }
         }
         count(&mut self.counters.backlog_full);
-        Ok(())
     }
 }
 

@@ -72,6 +72,8 @@ impl Manager {
             Some(Message::Req(req)) => self.on_req(context, from, mad.transaction, req),
             Some(Message::Rej(rej)) => self.on_rej(context, from, rej, now),
             Some(Message::Dreq(dreq)) => self.on_dreq(context, from, mad.transaction, dreq),
+            Some(Message::SidrReq(req)) => self.on_lookup(context, from, mad.transaction, req),
+            Some(Message::SidrRep(rep)) => self.on_answer(from, rep),
             Some(Message::Rep(rep)) => {
                 if let Some((endpoint, _)) = find(self, rep.ids) {
                     self.on_rep(context, endpoint, rep);

@@ -7,7 +7,7 @@ use crate::error::ensure;
 use crate::queues::{Poster, QpRecord};
 use crate::{
     Batch, Capabilities, Error, Port, Provider, Qkey, Qp, QpAttr, QpConfig, QpMask, QpSizes,
-    QpState, QpType, Qpn, Refused, Request, Result, Sink, Source, Status,
+    QpType, Qpn, Refused, Request, Result, Sink, Source, Status,
 };
 
 /// A QP with an SRQ has no receive queue.
@@ -173,10 +173,9 @@ impl<P: Provider + ?Sized> Device<P> {
     pub fn start_qp(&mut self, qp: Qp, port: Port, qkey: Qkey) -> Result<()> {
         let qp_type = self.qp(qp)?.config.qp_type();
         ensure(!qp_type.is_connected(), Status::InvalidParameterMix, "the QP needs a peer")?;
-        let init = QpAttr::init(port).with_qkey(qkey);
-        [init, QpAttr::to(QpState::Rtr), QpAttr::ready_to_send(self.random_psn())]
-            .into_iter()
-            .try_for_each(|change| self.modify_qp(qp, &change.only_for(qp_type)))
+        self.ensure_open()?;
+        self.hasten();
+        self.queues.start(&mut self.provider, qp, port, qkey)
     }
 
     /// Destroys a QP. A safe QP's outstanding requests complete as `Flushed`, on their CQs.
@@ -189,7 +188,8 @@ impl<P: Provider + ?Sized> Device<P> {
         let record = self.qp(qp)?;
         ensure(!record.is_bound, Status::Busy, "an endpoint uses the QP")?;
         ensure(record.unacked_events == 0, Status::Busy, "the QP has an unacknowledged event")?;
-        ensure(!self.attachments.include(qp), Status::Busy, "the QP is attached to a group")?;
+        let is_attached = self.queues.attachments.any(|attachment| attachment.qp == qp);
+        ensure(!is_attached, Status::Busy, "the QP is attached to a group")?;
         if !record.is_raw {
             // If it will not stop, its completions say so, and destroying it may still work.
             let _ = self.queues.stop(&mut self.provider, qp);

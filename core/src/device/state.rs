@@ -4,7 +4,6 @@ use core::fmt;
 
 use super::calls::Calls;
 use super::clients::Clients;
-use super::multicast::Attachments;
 use crate::buffer::Region;
 use crate::cm::{Context, Manager};
 use crate::error::ensure;
@@ -37,7 +36,6 @@ pub struct Device<P: Provider + ?Sized = dyn Provider> {
     pub(super) pds: Table<Pd, PdRecord>,
     pub(super) regions: Table<Mr, RegionRecord>,
     pub(super) windows: Table<Mw, WindowRecord>,
-    pub(super) attachments: Attachments,
     pub(super) queues: Queues,
     pub(super) cm: Manager,
     pub(super) agents: Agents,
@@ -79,7 +77,6 @@ impl Capacity {
             .saturating_add(Table::<Mr, RegionRecord>::bytes(self.regions()))
             .saturating_add(per_region.saturating_mul(self.regions() as usize))
             .saturating_add(Table::<Mw, WindowRecord>::bytes(self.windows()))
-            .saturating_add(Attachments::bytes(self.attachments()))
             .saturating_add(Queues::bytes(self))
             .saturating_add(Manager::bytes(self))
             .saturating_add(Agents::bytes(self))
@@ -128,7 +125,6 @@ impl<P: Provider> Device<P> {
             pds: Table::new(arena, limits.pds())?,
             regions: Table::new(arena, limits.regions())?,
             windows: Table::new(arena, limits.windows())?,
-            attachments: Attachments::new(arena, limits.attachments())?,
             queues: Queues::new(arena, &limits)?,
             cm: Manager::new(arena, &limits, &attr)?,
             agents: Agents::new(arena, &limits)?,

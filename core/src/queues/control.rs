@@ -8,8 +8,8 @@ use crate::attr::transition::{self, refuse};
 use crate::error::ensure;
 use crate::ports::{check_path, check_port};
 use crate::{
-    AckTimeout, Arena, Capabilities, Mtu, Port, PortAttr, Provider, Qp, QpAttr, QpMask, QpState,
-    QpType, Result, Status,
+    AckTimeout, Arena, Capabilities, Mtu, Port, PortAttr, Provider, Psn, Qkey, Qp, QpAttr, QpMask,
+    QpState, QpType, Result, Status,
 };
 
 impl Queues {
@@ -46,6 +46,20 @@ impl Queues {
         unsafe { provider.modify_qp(qp, change) }?;
         self.enter(qp, to)?.note(change, port);
         Ok(())
+    }
+
+    /// Takes a QP that needs no peer from `Reset` to `Rts`.
+    pub(crate) fn start<P: Provider + ?Sized>(
+        &mut self,
+        provider: &mut P,
+        qp: Qp,
+        port: Port,
+        qkey: Qkey,
+    ) -> Result<()> {
+        let (qp_type, psn) = (self.qps.get(qp)?.config.qp_type(), Psn::new(provider.random()));
+        [QpAttr::init(port).with_qkey(qkey), QpAttr::to(QpState::Rtr), QpAttr::ready_to_send(psn)]
+            .into_iter()
+            .try_for_each(|change| self.modify(provider, qp, &change.only_for(qp_type)))
     }
 
     /// Applies a change with new sizes, which are within the device's limits.

@@ -3,6 +3,7 @@
 //! Posting and polling need only one CQ, its QPs and a [`DataPath`](crate::provider::DataPath).
 //! They read no other table of the device, but for the SRQs and address handles that requests name.
 
+mod attachments;
 mod check;
 mod completion;
 mod control;
@@ -13,6 +14,7 @@ mod record;
 mod request;
 mod srq;
 
+pub(crate) use attachments::Attachment;
 pub use completion::Completion;
 pub use post::Batch;
 pub(crate) use post::Poster;

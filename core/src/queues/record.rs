@@ -5,6 +5,7 @@
 use core::task::Waker;
 
 use super::SrqRecord;
+use super::attachments::Attachments;
 use super::ledger::{Ledger, List};
 use crate::buffer::Spill;
 use crate::storage::Table;
@@ -18,6 +19,7 @@ pub(crate) struct Queues {
     pub(crate) qps: Table<Qp, QpRecord>,
     pub(crate) srqs: Table<Srq, SrqRecord>,
     pub(crate) ahs: Table<Ah, AhRecord>,
+    pub(crate) attachments: Attachments,
     /// Core has made completions ready by itself, and those who wait for them have not been told.
     pub(crate) has_flushed: bool,
     /// Some QP's [`LastWqe`] is due.
@@ -38,6 +40,7 @@ impl Queues {
             .saturating_add(Table::<Qp, QpRecord>::bytes(capacity.qps()))
             .saturating_add(Table::<Srq, SrqRecord>::bytes(capacity.srqs()))
             .saturating_add(Table::<Ah, AhRecord>::bytes(capacity.address_handles()))
+            .saturating_add(Attachments::bytes(capacity.attachments()))
             .saturating_add(each(Ledger::bytes(capacity.cq_depth()), capacity.cqs()))
             .saturating_add(each(spill, capacity.qps()))
             .saturating_add(each(SrqRecord::bytes(depth, segments), capacity.srqs()))
@@ -49,6 +52,7 @@ impl Queues {
             qps: Table::new(arena, capacity.qps())?,
             srqs: Table::new(arena, capacity.srqs())?,
             ahs: Table::new(arena, capacity.address_handles())?,
+            attachments: Attachments::new(arena, capacity.attachments())?,
             has_flushed: false,
             has_last_wqes: false,
             now: Instant::ZERO,

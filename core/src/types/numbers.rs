@@ -78,6 +78,8 @@ impl Rkey {
 impl Qkey {
     /// In a request: the sending QP's own Q_Key. Any value with the top bit set means that.
     pub const OWN: Self = Self(1 << 31);
+    /// What datagram endpoints and their groups have, as with Linux's rdma_cm.
+    pub const DEFAULT: Self = Self(0x0123_4567);
     /// The Q_Key of QP 1.
     pub const GSI: Self = Self(0x8001_0000);
 }
