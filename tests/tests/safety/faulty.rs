@@ -192,3 +192,31 @@ fn a_gid_that_moves_to_another_index_raises_an_event_and_still_names_its_path() 
     rig.start();
     assert_eq!(rig.device.query_qp(rig.qp).unwrap().path().grh().source(), OURS);
 }
+
+#[test]
+fn an_xrc_qps_event_comes_by_number_and_holds_nothing_up() {
+    let mut rig = Rig::new();
+    let kind = EventKind::Xrc(Qpn::new(2), bareverbs::XrcEvent::Fatal);
+    rig.notify(Notice::Object(kind));
+    assert_eq!(rig.device.next_event().map(|event| event.kind()), Some(kind));
+    assert_ne!(rig.device.query_qp(rig.qp).unwrap().state(), QpState::Error);
+    rig.device.destroy_qp(rig.qp).unwrap();
+}
+
+#[test]
+fn a_device_without_the_capabilities_refuses_those_verbs_before_it_is_asked() {
+    let Rig { mut device, pd, cq, qp, .. } = Rig::new();
+    let path = AddressVector::new(Port::FIRST, OURS, OURS);
+    let refusals = [
+        device.create_srq(pd, &bareverbs::SrqAttr::new(1)).err(),
+        device.create_ah(pd, &path).err(),
+        device.create_window(pd, bareverbs::WindowType::One).err(),
+        device.resize_cq(cq, 1).err(),
+        device.modify_qp(qp, &QpAttr::to(QpState::Sqd)).err(),
+        device
+            .post_send(qp, Request::invalidate(bareverbs::Rkey::new(1)))
+            .err()
+            .map(|it| it.discard()),
+    ];
+    assert_eq!(refusals.map(|error| error.unwrap().status()), [Status::NotSupported; 6]);
+}

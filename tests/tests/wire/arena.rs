@@ -1,6 +1,9 @@
 //! A fixed arena holds what `Config::arena_bytes` promises, and running out is only an error.
 
-use bareverbs::{Arena, Buffer, Capacity, ConnectParams, Error, QpConfig, QpSizes, Status};
+use bareverbs::mad::{AgentConfig, Class};
+use bareverbs::{
+    Arena, Buffer, Capacity, ConnectParams, Error, Port, QpConfig, QpSizes, SrqAttr, Status,
+};
 use bareverbs_roce::Config;
 use bareverbs_shim::sim::{Fabric, Node};
 use proptest::prelude::*;
@@ -33,6 +36,16 @@ fn fill(node: &mut Node, capacity: &Capacity) -> Result<Vec<Buffer>, Error> {
             node.connect(qp, ([198, 18, 0, 77], 1), &ConnectParams::new())?;
         }
     }
+    for _ in 0..capacity.srqs() {
+        node.create_srq(
+            pds[0],
+            &SrqAttr::new(capacity.queue_depth()).with_segments(capacity.segments()),
+        )?;
+    }
+    let agent = AgentConfig::new(Class::ADMINISTRATION, 2).with_rmpp().with_depth(u32::MAX);
+    for _ in 0..capacity.agents() {
+        node.register_agent(Port::FIRST, &agent)?;
+    }
     for _ in 0..capacity.listeners() {
         node.listen(([0; 4], 0), 1)?;
     }
@@ -48,12 +61,18 @@ prop_compose! {
         [qps, listeners, endpoints] in [0..9u32, 0..4, 0..9],
         [cq_depth, depth, segments, inline, reads] in [1..70u32, 0..40, 0..33, 0..100, 0..20],
         (buffer_bytes, neighbours, ping_len) in (20..9000u32, 1..20usize, 0..1600usize),
+        [srqs, handles, windows, attachments, agents, mads, events] in [0..3u32, 0..5, 0..5, 0..4, 0..3, 1..6, 0..9],
+        (addresses, pkeys, has_loopback) in (1..4usize, 1..20u16, any::<bool>()),
     ) -> Config {
         let objects = Capacity::new().with_pds(pds).with_regions(regions).with_cqs(cqs).with_qps(qps);
         let queues = objects.with_cq_depth(cq_depth).with_queue_depth(depth).with_segments(segments);
         let capacity = queues.with_inline_bytes(inline).with_reads(reads).with_buffer_bytes(buffer_bytes);
         let capacity = capacity.with_listeners(listeners).with_endpoints(endpoints);
-        Config::new(capacity).with_neighbours(neighbours).with_ping_len(ping_len)
+        let capacity = capacity.with_srqs(srqs.min(depth).min(segments)).with_address_handles(handles);
+        let capacity = capacity.with_windows(windows).with_attachments(attachments).with_events(events);
+        let config = Config::new(capacity.with_agents(agents).with_mads(mads));
+        let config = config.with_addresses(addresses).with_pkeys(pkeys).with_loopback(has_loopback);
+        config.with_neighbours(neighbours).with_ping_len(ping_len)
     }
 }
 

@@ -18,6 +18,8 @@ const REP: u8 = 0x13;
 const RTU: u8 = 0x14;
 const DREQ: u8 = 0x15;
 const DREP: u8 = 0x16;
+const SIDR_REQ: u8 = 0x17;
+const SIDR_REP: u8 = 0x18;
 
 const PORT: u16 = 7174;
 /// The script's id for its connection, and its GUID.
@@ -424,4 +426,109 @@ fn junk_messages_are_counted_and_leave_a_connection_alone() {
     assert_eq!(script.hear(), [packet(SEND_ONLY, OUT).bytes(b"x")]);
     script.say([answer(ACK, OUT, 1), answer(ACK, IN + 9, 1)]);
     assert_eq!(script.side.arrived(), b"x");
+}
+
+#[test]
+fn an_acceptance_from_a_connected_qp_ends_both_connections() {
+    let (mut script, old, rep) = Script::accepted(&ConnectParams::new());
+    script.tell(&Message::new(RTU, ID, rep.sender()));
+    let (qp, peer) = (script.side.another_qp(), script.link.ip());
+    let new = script.side.connect(qp, (peer, PORT), &ConnectParams::new()).unwrap();
+    let req = script.message();
+    let answers = script.tell(&reply(&req).set(0, &[9; 4]));
+    let mut kinds: Vec<_> =
+        answers.iter().map(|it| (it.kind, it.body[11] * u8::from(it.kind == REJ))).collect();
+    kinds.sort_unstable();
+    assert_eq!(kinds, [(REJ, 10), (DREQ, 0)]);
+    assert_eq!(script.side.state(old), EndpointState::Disconnecting);
+    assert_eq!(script.side.failure(new), Status::ConnectionAborted);
+}
+
+/// A lookup, with "who" as its private data.
+fn lookup(id: u32, (from, from_port): (Station, u16), to: Station) -> Message {
+    Message::new(SIDR_REQ, id, 0xffff_0000)
+        .set(8, &(0x0111_0000 + u64::from(PORT)).to_be_bytes())
+        .set(17, &[4 << 4])
+        .set(18, &from_port.to_be_bytes())
+        .set(32, &from.ip)
+        .set(48, &to.ip)
+        .set(52, b"who")
+}
+
+/// Its answer, with "me" as the private data.
+fn found(id: u32, qpn: u32, qkey: u32) -> Message {
+    let service = (0x0111_0000 + u64::from(PORT)).to_be_bytes();
+    Message::new(SIDR_REP, id, 0)
+        .set_u24(8, qpn)
+        .set(12, &service)
+        .set(20, &qkey.to_be_bytes())
+        .set(96, b"me")
+}
+
+#[test]
+fn a_lookup_has_every_field_in_its_place_and_is_repeated_until_it_is_answered() {
+    let mut script = Script::neighbours(&CONFIG, 1500);
+    let (peer, params) = (script.link.ip(), ConnectParams::new().with_private_data(b"who"));
+    let endpoint = script.side.lookup((peer, PORT), &params).unwrap();
+    let (req, port) = (script.message(), script.side.endpoint(endpoint).unwrap().local().port());
+    assert_eq!(
+        (req.kind, &req.body),
+        (SIDR_REQ, &lookup(req.sender(), (script.node, port), script.peer).body)
+    );
+    assert_eq!(script.messages(CM_TIMEOUT), std::slice::from_ref(&req));
+
+    script.tell(&found(req.sender() ^ 1 << 30, 5, 6));
+    assert_eq!(script.side.state(endpoint), EndpointState::Connecting);
+    (0..2).for_each(|_| assert_eq!(script.tell(&found(req.sender(), PEER_QPN, 0x0102_0304)), []));
+    let answer = script.side.datagram_peer(endpoint).unwrap();
+    assert_eq!((answer.qpn().get(), answer.qkey().get()), (PEER_QPN, 0x0102_0304));
+    assert_eq!(script.side.endpoint(endpoint).unwrap().private_data()[..3], *b"me\0");
+    let counters = script.side.cm_counters();
+    assert_eq!(
+        (counters.unmatched, counters.duplicates, script.messages(20 * CM_TIMEOUT)),
+        (1, 1, vec![])
+    );
+}
+
+#[test]
+fn a_repeated_lookup_is_one_request_and_gets_the_same_answer_even_once_it_is_destroyed() {
+    let mut script = Script::neighbours(&CONFIG, 1500);
+    let listener = script.side.node.listen_datagrams((script.side.ip, PORT), 2).unwrap();
+    let req = lookup(ID, (script.peer, 999), script.node);
+    (0..2).for_each(|_| assert_eq!(script.tell(&req), []));
+    let endpoint = script.side.next_request(listener).unwrap().unwrap();
+    script.side.switch_to_ud();
+    let (qp, params) = (script.side.qp, ConnectParams::new().with_private_data(b"me"));
+    script.side.accept(endpoint, qp, &params).unwrap();
+    let expected = found(ID, script.side.qpn(qp).unwrap().get(), crate::support::QKEY.get());
+    assert_eq!(script.message(), expected);
+    script.side.destroy_endpoint(endpoint).unwrap();
+    assert_eq!(script.tell(&req), [expected]);
+    assert_eq!(script.side.next_request(listener), Ok(None));
+    script.messages(20 * CM_TIMEOUT);
+    assert_eq!(script.side.deadline(), None);
+}
+
+#[test]
+fn a_flood_of_requests_fills_only_the_backlog_and_a_connection_keeps_running() {
+    let (mut script, endpoint, rep) = Script::accepted(&ConnectParams::new());
+    script.tell(&Message::new(RTU, ID, rep.sender()));
+    let first_psn = u24(&rep.body[20..]);
+    for round in 0..50 {
+        for stranger in (1..=100).map(|count| round * 100 + count) {
+            let req = script.request().set(0, &u32::to_be_bytes(stranger)).set_u24(32, stranger);
+            script.inject(&script.datagram(&req));
+        }
+        script.side.receive(4);
+        let psn = first_psn + round;
+        assert_eq!(
+            script.say([packet(SEND_ONLY, psn).bytes(b"fine")]),
+            [answer(ACK, psn, round + 1)]
+        );
+        assert_eq!(script.side.arrived(), b"fine");
+    }
+    assert_eq!(script.side.cm_counters().backlog_full, 5000 - 2);
+    assert_eq!(script.side.state(endpoint), EndpointState::Connected);
+    let (qp, peer) = (script.side.another_qp(), script.link.ip());
+    script.side.connect(qp, (peer, PORT), &ConnectParams::new()).unwrap();
 }

@@ -1,7 +1,9 @@
 //! The software adapter and the connection manager, on the simulated fabric.
 
 mod addresses;
+mod agents;
 mod arena;
+mod churn;
 mod connections;
 mod extensions;
 mod fabric;
@@ -19,6 +21,7 @@ mod protection;
 mod raw;
 mod requester;
 mod responder;
+mod rmpp;
 mod rping;
 mod script;
 mod support;

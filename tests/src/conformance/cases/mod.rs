@@ -1,12 +1,14 @@
 //! The cases, one file for each subject. In a case with two roles, `a` asks and `b` answers.
 
 mod address_handles;
+mod agents;
 mod arming;
 mod atomic_write;
 mod atomics;
 mod completion_queues;
 mod connections;
 mod contexts;
+mod datagram_endpoints;
 mod datagrams;
 mod draining;
 mod flushing;
