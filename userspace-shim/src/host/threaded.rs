@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{fmt, io};
 
-use bareverbs::{Provider, Result, Shared};
+use bareverbs::{Provider, Result, Shared, SharedDevice};
 
 use super::changes::Changes;
 use super::clock::{end_of, has_come, now};
@@ -113,6 +113,15 @@ impl ThreadedDevice {
     /// also looks at something outside the device. It does not keep the device open.
     pub fn waker(&self) -> Waker {
         Arc::clone(&self.0.state.changes).into()
+    }
+}
+
+/// The progress thread runs the device, so the futures need no task of the executor's to.
+impl SharedDevice for ThreadedDevice {
+    type Provider = dyn Provider + Send;
+
+    fn with<R>(&self, verbs: impl FnOnce(&mut AnyDevice) -> R) -> R {
+        Self::with(self, verbs)
     }
 }
 
