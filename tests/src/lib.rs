@@ -25,4 +25,13 @@ mod manual {
 
     #[doc = include_str!("../../docs/rdma-core.md")]
     struct RdmaCore;
+
+    #[doc = include_str!("../../docs/management.md")]
+    struct Management;
+
+    #[doc = include_str!("../../docs/queues.md")]
+    struct Queues;
+
+    #[doc = include_str!("../../docs/sharing.md")]
+    struct Sharing;
 }

@@ -415,7 +415,7 @@ fn junk_messages_are_counted_and_leave_a_connection_alone() {
     script.inject(&edited(&dreq, |frame| frame[IP + 15] = 99));
     script.frames(MOMENT);
     let CmCounters { unsupported, unmatched, .. } = script.side.cm_counters();
-    assert_eq!((unsupported, unmatched), (7, 25));
+    assert_eq!((unsupported, unmatched, script.side.mad_counters().unsupported), (5, 25, 2));
 
     for salt in 0..700 {
         let kind = REQ + u8::try_from(salt % 7).unwrap();
