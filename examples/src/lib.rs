@@ -3,6 +3,6 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-pub mod pingpong;
 pub mod echo;
+pub mod pingpong;
 pub mod rping;

@@ -26,6 +26,8 @@ enum Command {
     Demo,
     /// Run the firmware against Linux's RC, UC, UD and SRQ pingpong tools, in both roles.
     Pingpong,
+    /// Run the software adapter against ucmatose, udaddy, mckey and libibumad, in both roles.
+    Management,
     /// Run every check.
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
@@ -51,6 +53,7 @@ fn run(command: Command) -> Result<()> {
         Command::Setup => commands::setup::run(&project),
         Command::Demo => commands::demo::run(&project),
         Command::Pingpong => commands::pingpong::run(&project),
+        Command::Management => commands::management::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Bench(options) => commands::bench::run(&project, &options),

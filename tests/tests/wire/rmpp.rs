@@ -171,7 +171,10 @@ fn each_side_gives_up_on_a_silent_peer_and_says_so() {
         desk.say(all[1].clone());
         assert_eq!(desk.wait(ms(11_000)), [ending(of, ABORT, 118)]);
     }
-    assert_eq!((desk.wait(ms(5000)), desk.take(), desk.script.side.deadline()), (vec![], None, None));
+    assert_eq!(
+        (desk.wait(ms(5000)), desk.take(), desk.script.side.deadline()),
+        (vec![], None, None)
+    );
 }
 
 #[test]

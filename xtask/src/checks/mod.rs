@@ -8,6 +8,7 @@ pub(crate) mod command;
 pub(crate) mod conformance;
 mod devinfo;
 pub(crate) mod interop;
+pub(crate) mod management;
 pub(crate) mod packaging;
 pub(crate) mod pingpong;
 mod program;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::checks::conformance::Suite;
-use crate::checks::{allocator, cargo, carrier, command, interop, packaging, pingpong};
+use crate::checks::{allocator, cargo, carrier, command, interop, management, packaging, pingpong};
 use crate::image::{Image, Profile};
 use crate::project::Project;
 use crate::qemu::Mtu;
@@ -56,6 +56,7 @@ fn cross_steps(project: &Project, report: &mut Report, suite: &mut Suite<'_>) ->
     }
     report.step("carrier on the firmware", || carrier::on_firmware(&lab, &rping));
     pingpong_steps(project, &lab, &pingpong, report);
+    management_steps(project, &lab, report);
     command_steps(project, &lab, report)
 }
 
@@ -65,6 +66,16 @@ fn pingpong_steps(project: &Project, lab: &Lab, image: &Image, report: &mut Repo
     report.step("ICMP and ICMPv6 echo", || rig.ping());
     report.step("ibv_*_pingpong", || rig.play());
     report.step("IGMP and MLD snooping", || rig.snoop())
+}
+
+/// These share one guest.
+fn management_steps(project: &Project, lab: &Lab, report: &mut Report) -> Option<()> {
+    let mut rig = report.step("guest for management", || management::Rig::boot(project, lab))?;
+    report.step("ucmatose", || rig.ucmatose());
+    report.step("udaddy", || rig.udaddy());
+    report.step("mckey", || rig.mckey());
+    report.step("RMPP with libibumad", || rig.rmpp());
+    report.step("management in tshark", || rig.check_capture())
 }
 
 /// These share one guest. Pulling its cable comes last, since Soft-RoCE may not recover.

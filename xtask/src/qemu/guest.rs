@@ -4,7 +4,7 @@
 //! works in it. `xtask/guest/agent.sh` is the other half of the protocol.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::process::ChildStdin;
 use std::time::{Duration, Instant};
@@ -53,6 +53,8 @@ pub(crate) struct Output {
 
 impl Guest {
     pub(crate) const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+    /// The one that follows from its MAC address.
+    pub(crate) const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0xff, 0xfe00, 1);
 
     /// Boots, and brings up `rxe0` on `eth0`. All traffic on the cable is recorded in `pcap`.
     pub(crate) fn boot(lab: &Lab, plug: &Plug, mtu: Mtu, pcap: &Path) -> Result<Self> {

@@ -19,7 +19,7 @@ const SCRIPTS: [(&str, &str); 2] = [
 
 /// The guest cannot load a module on demand, so this includes those that the kernel would ask for:
 /// Soft-RoCE wants `crc32_generic`.
-const MODULES: [&str; 12] = [
+const MODULES: [&str; 13] = [
     "virtio_pci",
     "virtio_console",
     "virtio_net",
@@ -29,6 +29,7 @@ const MODULES: [&str; 12] = [
     "crc32_generic",
     "rdma_rxe",
     "rdma_ucm",
+    "ib_umad",
     "tun",
     "8021q",
     "bridge",

@@ -17,7 +17,7 @@ enum Need {
 }
 
 /// Each need, with the Debian package that meets it.
-const NEEDS: [(Need, &str); 10] = [
+const NEEDS: [(Need, &str); 11] = [
     (Need::HostProgram("tshark"), "tshark"),
     (Need::GuestProgram("ip"), "iproute2"),
     (Need::GuestProgram("rdma"), "iproute2"),
@@ -28,6 +28,7 @@ const NEEDS: [(Need, &str); 10] = [
     (Need::HostProgram("cc"), "gcc"),
     (Need::File("/usr/include/infiniband/verbs.h"), "libibverbs-dev"),
     (Need::File("/usr/include/rdma/rdma_cma.h"), "librdmacm-dev"),
+    (Need::File("/usr/include/infiniband/umad.h"), "libibumad-dev"),
 ];
 
 fn unmet() -> impl Iterator<Item = (String, &'static str)> {
