@@ -130,7 +130,7 @@ pub struct Binding {
 
 impl Binding {
     /// Opens `byte_len` bytes of `region` at `at`, whose key becomes the window's. It may differ
-    /// from the window's last key only in its [tag](Rkey::next_tag).
+    /// from the window's [latest key](crate::WindowAttr::rkey) only in its [tag](Rkey::next_tag).
     pub const fn new(
         window: Mw,
         region: Mr,

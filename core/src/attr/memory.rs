@@ -67,7 +67,8 @@ attributes! {
         pd, with_pd: Pd;
         /// What peers may do through it.
         access, with_access: Access;
-        /// Its latest key.
+        /// Its latest key. It may get an altogether new one when a request for it is flushed, or when
+        /// the QP that it serves is reset or destroyed.
         rkey, with_rkey: Rkey;
         /// Its type.
         window_type, with_window_type: WindowType;

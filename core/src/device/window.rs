@@ -5,7 +5,7 @@ use super::state::WindowRecord;
 use crate::error::ensure;
 use crate::operation::Binding;
 use crate::{
-    Access, Capabilities, Error, Exposed, Mw, Pd, Provider, Qp, Refused, RemoteAddr, Result,
+    Access, Capabilities, Error, Exposed, Mw, Pd, Provider, Qp, Refused, RemoteAddr, Result, Rkey,
     Status, WindowAttr, WindowType,
 };
 
@@ -52,7 +52,9 @@ impl<P: Provider + ?Sized> Device<P> {
         context: u64,
     ) -> Result<RemoteAddr, Refused<Exposed>> {
         let checked = self.window(window).and_then(|record| {
-            let at = RemoteAddr::new(memory.remote().address(), record.rkey.next_tag());
+            let (stem, tag) = (self.provider.query_window(window)?.rkey(), record.rkey.next_tag());
+            let key = Rkey::new(stem.get() & !0xff | tag.get() & 0xff);
+            let at = RemoteAddr::new(memory.remote().address(), key);
             let binding =
                 Binding::new(window, memory.0.region().mr, at, memory.len() as u64, access);
             self.check_binding(qp, &binding).map(|()| binding)
@@ -82,7 +84,8 @@ impl<P: Provider + ?Sized> Device<P> {
         let end = offset.and_then(|offset| offset.checked_add(binding.byte_len()));
         let is_inside = binding.byte_len() == 0 || end.is_some_and(|end| end <= region.byte_len());
         ensure(is_inside, Status::InvalidParameter, "the window is not within the region")?;
-        let is_its_key = (binding.at().rkey().get() ^ window.rkey.get()) >> 8 == 0;
+        let key = self.provider.query_window(binding.window())?.rkey();
+        let is_its_key = (binding.at().rkey().get() ^ key.get()) >> 8 == 0;
         ensure(is_its_key, Status::InvalidParameter, "the key is not one of the window's")
     }
 
