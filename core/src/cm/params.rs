@@ -60,8 +60,8 @@ params! {
     max_mtu, with_max_mtu: Mtu = Mtu::B4096;
     /// The traffic class: on RoCEv2, the DSCP and ECN bits. *Connect only.*
     traffic_class, with_traffic_class: u8 = 0;
-    /// The service level, 0 to 15: on a VLAN, the frames' priority. Linux works its own out from the
-    /// traffic class. *Connect only.*
+    /// The service level, 0 to 15: on a VLAN, the frames' priority. For 0, Linux works its own out
+    /// from the traffic class. *Connect only.*
     service_level, with_service_level: u8 = 0;
     /// How long to wait for the answer to a connection message; about a second unless set.
     /// *Connect only.*

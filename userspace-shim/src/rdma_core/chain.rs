@@ -2,12 +2,14 @@
 
 use std::collections::TryReserveError;
 use std::ptr;
+use std::rc::Rc;
 
 use bareverbs::QpSizes;
-use bareverbs::raw::{Payload, SendRequest, Sge};
+use bareverbs::raw::{Payload, RecvRequest, SendRequest, Sge};
 
+use super::datagrams::AddressHandle;
 use super::ffi::{ibv_recv_wr, ibv_send_wr};
-use super::work::{inline_segment, send_wr};
+use super::work::{inline_segment, recv_wr, send_wr};
 
 /// A request that can point to another.
 pub(super) trait Linked: Sized {
@@ -45,7 +47,9 @@ pub(super) fn link<W: Linked>(requests: &mut [W]) -> *mut W {
 #[derive(Default)]
 pub(super) struct Chain {
     pub(super) sends: Vec<ibv_send_wr>,
-    pub(super) recvs: Vec<ibv_recv_wr>,
+    recvs: Vec<ibv_recv_wr>,
+    /// If the sends are datagrams, the address handle of each.
+    pub(super) handles: Vec<Rc<AddressHandle>>,
     /// Copies of what the sends point to, since a staged request outlives its caller's. These two
     /// never grow while there are sends.
     segments: Vec<Sge>,
@@ -57,10 +61,16 @@ impl Chain {
     pub(super) fn reserve(&mut self, sizes: QpSizes) -> Result<(), TryReserveError> {
         let depth = sizes.send_depth().max(1) as usize;
         self.sends.try_reserve_exact(depth)?;
-        self.recvs.try_reserve_exact(sizes.recv_depth().max(1) as usize)?;
+        self.handles.try_reserve_exact(self.sends.capacity())?;
+        self.reserve_recvs(sizes.recv_depth())?;
         self.segments
             .try_reserve_exact(depth.saturating_mul(sizes.send_segments().max(1) as usize))?;
         self.inline.try_reserve_exact(depth.saturating_mul(sizes.max_inline() as usize))
+    }
+
+    pub(super) fn reserve_recvs(&mut self, depth: u32) -> Result<(), TryReserveError> {
+        self.recvs.clear();
+        self.recvs.try_reserve_exact(depth.max(1) as usize)
     }
 
     /// Adds a send, unless there is no room.
@@ -78,9 +88,17 @@ impl Chain {
         self.sends.last_mut()
     }
 
+    /// Links as many of `requests` as there is room for, and says how many.
+    pub(super) fn link_recvs(&mut self, requests: &[RecvRequest<'_>]) -> (*mut ibv_recv_wr, usize) {
+        self.recvs.clear();
+        self.recvs.extend(requests.iter().take(self.recvs.capacity()).map(recv_wr));
+        (link(&mut self.recvs), self.recvs.len())
+    }
+
     #[inline]
     pub(super) fn clear(&mut self) {
         self.sends.clear();
+        self.handles.clear();
         self.segments.clear();
         self.inline.clear();
     }

@@ -4,7 +4,7 @@ use std::ffi::c_uint;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 use bareverbs::{
     Error, Gid, Lid, LinkLayer, Mtu, Pkey, Port, PortAttr, PortCapabilities, PortState, Result,
@@ -31,6 +31,8 @@ pub(super) struct Context {
 pub(super) struct Ops {
     pub(super) post_send: PostSend,
     pub(super) post_recv: PostRecv,
+    /// A driver with no SRQs need not have it.
+    pub(super) post_srq_recv: Option<PostSrqRecv>,
     pub(super) poll_cq: PollCq,
     pub(super) req_notify_cq: ReqNotifyCq,
 }
@@ -40,6 +42,7 @@ impl Ops {
         Some(Self {
             post_send: table.post_send?,
             post_recv: table.post_recv?,
+            post_srq_recv: table.post_srq_recv,
             poll_cq: table.poll_cq?,
             req_notify_cq: table.req_notify_cq?,
         })
@@ -85,6 +88,41 @@ impl Context {
     pub(super) fn device(&self) -> *mut ibv_device {
         // SAFETY: the context is open.
         unsafe { (*self.as_ptr()).device }
+    }
+
+    /// The driver's functions that make and destroy a memory window.
+    pub(super) fn window_ops(&self) -> Result<(AllocMw, DeallocMw)> {
+        // SAFETY: the context is open, and its table never changes.
+        let table = unsafe { &(*self.as_ptr()).ops };
+        table
+            .alloc_mw
+            .zip(table.dealloc_mw)
+            .ok_or(Error::new(Status::NotSupported, "memory windows"))
+    }
+
+    /// The driver's newer functions, which libibverbs keeps in front of the context.
+    pub(super) fn extensions(&self) -> verbs_context {
+        let front = std::mem::offset_of!(verbs_context, context);
+        let table = self.as_ptr().wrapping_byte_sub(front).cast::<verbs_context>();
+        // SAFETY: the context is open. That mark says that `sz` is there, and `sz` says what else is.
+        unsafe {
+            let is_marked = (*self.as_ptr()).abi_compat.addr() == usize::MAX;
+            let is_whole = is_marked && (*table).sz >= size_of::<verbs_context>();
+            if is_whole { table.read() } else { verbs_context::default() }
+        }
+    }
+
+    /// All 64 of the kernel's capability flags, or none if the driver does not give them.
+    pub(super) fn extended_flags(&self) -> u64 {
+        let (mut attr, size) = (ibv_device_attr_ex::default(), size_of::<ibv_device_attr_ex>());
+        // SAFETY: the context is open, and `size` is that of the attributes.
+        let ask =
+            |query: QueryDeviceEx| unsafe { query(self.as_ptr(), ptr::null(), &mut attr, size) };
+        if self.extensions().query_device_ex.map(ask) == Some(0) {
+            attr.device_cap_flags_ex
+        } else {
+            0
+        }
     }
 
     /// The node description, which only sysfs tells and takes.

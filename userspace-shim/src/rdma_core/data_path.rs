@@ -2,16 +2,20 @@
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
+use std::rc::Rc;
 
 use bareverbs::provider::{DataPath, Notice};
-use bareverbs::raw::{Payload, PostError, RecvRequest, SendRequest};
-use bareverbs::{Arm, Cq, Error, EventKind, Qp, QpAttr, QpState, Result, Status, WorkCompletion};
+use bareverbs::raw::{Operation, Payload, PostError, RecvRequest, SendFlags, SendRequest};
+use bareverbs::{
+    Arm, Cq, Error, EventKind, Qkey, Qp, QpAttr, QpState, RemoteAddr, Result, Srq, Status,
+    WorkCompletion,
+};
 
 use super::chain::link;
-use super::errno;
+use super::errno::{self, FULL};
 use super::ffi::*;
-use super::state::{POLL_BURST, RdmaCore};
-use super::work::{completion, inline_segment, recv_wr, send_wr};
+use super::state::RdmaCore;
+use super::work::{completion, datagram, inline_segment, recv_wr, send_wr};
 
 // SAFETY: these duties are those of a libibverbs driver, which does the work. Where one refuses a
 // staged request, or takes requests and then cannot ring its doorbell, the QP is failed.
@@ -20,9 +24,10 @@ unsafe impl DataPath for RdmaCore {
     unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
         self.ring_staged();
         let raw = self.qps.get(qp.index()).map_err(|error| PostError::new(0, error))?.raw;
-        let [request] = requests else {
+        let request = match requests {
+            [request] if route(request) == Route::Plain => request,
             // SAFETY: the caller's duties are the same.
-            return unsafe { self.post_sends(qp, raw, requests) };
+            _ => return unsafe { self.post_sends(qp, requests) },
         };
         let inline;
         let list = match request.payload() {
@@ -38,12 +43,17 @@ unsafe impl DataPath for RdmaCore {
 
     #[inline]
     unsafe fn stage_send(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<()> {
+        if route(request) == Route::Alone {
+            self.ring_staged();
+            let signaled = request.with_flags(request.flags() | SendFlags::SIGNALED);
+            // SAFETY: the caller's duties are the same.
+            return unsafe { self.post_alone(qp, &signaled) };
+        }
         if self.staged != Some(qp) {
             self.ring_staged();
             self.qps.get(qp.index())?;
         }
-        let wr = self.chain.push(request).ok_or(FULL)?;
-        wr.send_flags &= !IBV_SEND_SIGNALED;
+        self.chain_send(qp, request)?.send_flags &= !IBV_SEND_SIGNALED;
         self.staged = Some(qp);
         Ok(())
     }
@@ -71,27 +81,28 @@ unsafe impl DataPath for RdmaCore {
     }
 
     #[inline]
+    unsafe fn post_srq(&mut self, srq: Srq, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
+        let post = self.ops.post_srq_recv.ok_or(Error::new(Status::NotSupported, "SRQs"));
+        let found = post.and_then(|post| Ok((post, self.raw_srq(srq)?)));
+        let (post, raw) = found.map_err(|error| PostError::new(0, error))?;
+        let (first, count) = self.chain.link_recvs(requests);
+        // SAFETY: the SRQ is alive, and the caller vouches for the requests' memory.
+        if count > 0
+            && let Err((index, error)) = unsafe { hand_over(post, raw, first) }
+        {
+            // An SRQ's doorbell is a word in memory, so a failure is a refusal.
+            return Err(PostError::new(index.unwrap_or(0), error));
+        }
+        all_of(requests.len(), count)
+    }
+
+    #[inline]
     fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
-        let record = self.cqs.get_mut(cq.index())?;
-        let mut count = 0;
-        if !record.taken.is_empty() {
-            count = record.taken.len().min(into.len());
-            into.iter_mut().zip(record.taken.drain(..count)).for_each(|(slot, done)| *slot = done);
-        }
-        let (raw, has_overflowed) = (record.raw, record.has_overflowed);
-        while count < into.len() {
-            let room = &mut into[count..];
-            match self.take_completions(raw, room) {
-                Ok(0) if count == 0 && has_overflowed => {
-                    return Err(Error::new(Status::BufferOverflow, "the CQ has overflowed"));
-                }
-                Ok(taken) if taken < POLL_BURST => return Ok(count + taken),
-                Ok(taken) => count += taken,
-                Err(error) if count == 0 => return Err(error),
-                Err(_) => break,
-            }
-        }
-        Ok(count)
+        self.next_completions(cq, into)
+    }
+
+    fn peek_cq(&mut self, cq: Cq) -> Result<usize> {
+        self.collect(cq)
     }
 
     fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
@@ -99,86 +110,201 @@ unsafe impl DataPath for RdmaCore {
     }
 }
 
-const FULL: Error = Error::new(Status::NoMoreEntries, "the queue is full");
+/// How a request reaches the driver.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Plain,
+    /// Through the chain, which holds its address handle.
+    Datagram,
+    /// In a call of its own. A driver reads a window's key as each bind is posted, and takes an
+    /// atomic write only through `ibv_wr_*`.
+    Alone,
+}
+
+#[inline]
+const fn route(request: &SendRequest<'_>) -> Route {
+    match request.operation() {
+        Operation::SendTo(_) => Route::Datagram,
+        Operation::Bind(_) | Operation::Invalidate(_) | Operation::AtomicWrite { .. } => {
+            Route::Alone
+        }
+        _ => Route::Plain,
+    }
+}
+
+/// Refuses the first of `len` requests that the chain had no room for.
+#[inline]
+const fn all_of(len: usize, count: usize) -> Result<(), PostError> {
+    if count < len { Err(PostError::new(count, FULL)) } else { Ok(()) }
+}
+
+/// Hands a list to the driver. A failure says which request was refused, if one was.
+///
+/// # Safety
+///
+/// The queue is alive, and `first` starts a linked array of requests whose memory the device may use.
+#[inline]
+unsafe fn hand_over<W, Q>(
+    post: Post<W, Q>,
+    queue: NonNull<Q>,
+    first: *mut W,
+) -> Result<(), (Option<usize>, Error)> {
+    let mut refused = ptr::null_mut();
+    // SAFETY: the caller vouches for both.
+    match unsafe { post(queue.as_ptr(), first, &mut refused) } {
+        0 => Ok(()),
+        result => {
+            let offset = NonNull::new(refused).map(|wr| wr.addr().get() - first.addr());
+            Err((offset.map(|offset| offset / size_of::<W>()), refusal(result)))
+        }
+    }
+}
+
+#[cold]
+fn refusal(result: c_int) -> Error {
+    match errno::behind(result) {
+        libc::ENOMEM | libc::ENOSPC => FULL,
+        errno => errno::error(errno, "the driver refused the request"),
+    }
+}
 
 impl RdmaCore {
-    /// Takes one burst at most from the device.
-    #[inline]
-    pub(super) fn take_completions(
-        &mut self,
-        cq: NonNull<ibv_cq>,
-        into: &mut [WorkCompletion],
-    ) -> Result<usize> {
-        let room = c_int::try_from(into.len().min(POLL_BURST)).unwrap_or(0);
-        // SAFETY: the CQ is alive, and `polled` holds a whole burst.
-        let count = unsafe { (self.ops.poll_cq)(cq.as_ptr(), room, self.polled.as_mut_ptr()) };
-        let count = usize::try_from(count)
-            .map_err(|_| Error::new(Status::InternalError, "the driver cannot read the CQ"))?;
-        for (slot, c) in into.iter_mut().zip(&self.polled).take(count) {
-            *slot = completion(c, self.qp_contexts.get(c.qp_num));
-        }
-        Ok(count)
-    }
-
-    /// Hands a list to the driver.
+    /// Hands a list to a QP's driver.
     ///
     /// # Safety
     ///
-    /// `first` starts a linked array of requests whose memory the device may use.
+    /// As for [`hand_over`].
     #[inline]
-    unsafe fn post<W>(
+    pub(super) unsafe fn post<W>(
         &mut self,
         post: Post<W>,
         qp: Qp,
         raw: NonNull<ibv_qp>,
         first: *mut W,
     ) -> Result<(), PostError> {
-        let mut refused = ptr::null_mut();
-        // SAFETY: the QP is alive, and the caller vouches for the list.
-        match unsafe { post(raw.as_ptr(), first, &mut refused) } {
-            0 => Ok(()),
-            result => {
-                let offset = NonNull::new(refused).map(|wr| wr.addr().get() - first.addr());
-                self.refusal(qp, result, offset.map(|offset| offset / size_of::<W>()))
-            }
+        // SAFETY: the caller's duties are the same.
+        match unsafe { hand_over(post, raw, first) } {
+            Ok(()) => {}
+            Err((Some(index), error)) => return Err(PostError::new(index, error)),
+            Err((None, _)) => self.on_failed_doorbell(qp),
         }
+        Ok(())
     }
 
+    /// The requests are in the queue, and may never start.
     #[cold]
-    fn refusal(&mut self, qp: Qp, result: c_int, index: Option<usize>) -> Result<(), PostError> {
-        let error = match errno::behind(result) {
-            libc::ENOMEM => FULL,
-            errno => errno::error(errno, "the driver refused the request"),
-        };
-        match index {
-            Some(index) => Err(PostError::new(index, error)),
-            // The requests are in the queue, and only the doorbell failed.
-            None => {
-                self.events.defer(Notice::Object(EventKind::QpFatal(qp)));
-                Ok(())
-            }
-        }
+    fn on_failed_doorbell(&mut self, qp: Qp) {
+        self.events.defer(Notice::Object(EventKind::QpFatal(qp)));
     }
 
     /// # Safety
     ///
     /// As for [`DataPath::post_send`].
-    unsafe fn post_sends(
+    unsafe fn post_sends(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
+        let mut start = 0;
+        for run in requests.chunk_by(|a, b| route(a) != Route::Alone && route(b) != Route::Alone) {
+            // SAFETY: the caller's duties are the same.
+            let posted = unsafe {
+                match run {
+                    [request] if route(request) == Route::Alone => {
+                        self.post_alone(qp, request).map_err(|error| PostError::new(0, error))
+                    }
+                    _ => self.post_run(qp, run),
+                }
+            };
+            posted.map_err(|refused| PostError::new(start + refused.index(), refused.error()))?;
+            start += run.len();
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`DataPath::post_send`].
+    unsafe fn post_run(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
+        let chained = requests.iter().enumerate().try_for_each(|(index, request)| {
+            self.chain_send(qp, request).map(drop).map_err(|error| PostError::new(index, error))
+        });
+        // SAFETY: the caller vouches for the requests' memory.
+        let posted = unsafe { self.post_chain(qp) };
+        self.chain.clear();
+        posted.and(chained)
+    }
+
+    #[inline]
+    fn chain_send(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<&mut ibv_send_wr> {
+        let Operation::SendTo(to) = request.operation() else {
+            return self.chain.push(request).ok_or(FULL);
+        };
+        let (ah, own) = (self.ahs.get(to.ah().index())?, self.qps.get(qp.index())?.attr.qkey());
+        // Soft-RoCE would send the mark itself.
+        let qkey = if to.qkey().get() & Qkey::OWN.get() == 0 { to.qkey() } else { own };
+        self.chain.push(request).ok_or(FULL)?.wr = datagram(ah, to.qpn(), qkey);
+        self.chain.handles.push(Rc::clone(ah));
+        self.chain.sends.last_mut().ok_or(FULL)
+    }
+
+    /// # Safety
+    ///
+    /// The device may use the memory of the chain's sends.
+    unsafe fn post_chain(&mut self, qp: Qp) -> Result<(), PostError> {
+        let raw = self.qps.get(qp.index()).map_err(|error| PostError::new(0, error))?.raw;
+        let (count, first) = (self.chain.sends.len(), link(&mut self.chain.sends));
+        if count == 0 {
+            return Ok(());
+        }
+        // SAFETY: the QP is alive, and the caller vouches for the memory.
+        let posted = unsafe { self.post(self.ops.post_send, qp, raw, first) };
+        if let Ok(record) = self.qps.get_mut(qp.index()) {
+            let taken = posted.err().map_or(count, |refused| refused.index());
+            self.chain.handles.drain(..).take(taken).for_each(|ah| record.recent.push(ah));
+        }
+        posted
+    }
+
+    /// # Safety
+    ///
+    /// As for [`DataPath::post_send`].
+    unsafe fn post_alone(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<()> {
+        match request.operation() {
+            // SAFETY: the caller vouches for the bind.
+            Operation::Bind(binding) => unsafe { self.post_bind(qp, request, binding) },
+            Operation::Invalidate(key) => self.post_invalidate(qp, request, key),
+            Operation::AtomicWrite { at, value } => self.post_atomic_write(qp, request, at, value),
+            _ => Err(Error::new(Status::NotSupported, "operation")),
+        }
+    }
+
+    fn post_atomic_write(
         &mut self,
         qp: Qp,
-        raw: NonNull<ibv_qp>,
-        requests: &[SendRequest<'_>],
-    ) -> Result<(), PostError> {
-        let count =
-            requests.iter().take_while(|request| self.chain.push(request).is_some()).count();
-        let first = link(&mut self.chain.sends);
-        let posted = match count {
-            0 => Ok(()),
-            // SAFETY: the caller vouches for the requests' memory.
-            _ => unsafe { self.post(self.ops.post_send, qp, raw, first) },
+        request: &SendRequest<'_>,
+        at: RemoteAddr,
+        value: u64,
+    ) -> Result<()> {
+        let lacking = Error::new(Status::NotSupported, "atomic writes");
+        let record = self.qps.get(qp.index())?;
+        let raw =
+            record.is_extended.then(|| record.raw.cast::<ibv_qp_ex>().as_ptr()).ok_or(lacking)?;
+        // SAFETY: the QP is alive and was created for this. The driver copies the value.
+        let result = unsafe {
+            let (Some(start), Some(write), Some(complete)) =
+                ((*raw).wr_start, (*raw).wr_atomic_write, (*raw).wr_complete)
+            else {
+                return Err(lacking);
+            };
+            start(raw);
+            ((*raw).wr_id, (*raw).wr_flags) = (request.wr_id(), request.flags().bits().into());
+            write(raw, at.rkey().get(), at.address(), (&raw const value).cast());
+            complete(raw)
         };
-        self.chain.clear();
-        posted.and(if count < requests.len() { Err(PostError::new(count, FULL)) } else { Ok(()) })
+        // The driver does not say whether any other failure has left the request in the queue.
+        match (result != 0).then(|| refusal(result)) {
+            Some(FULL) => return Err(FULL),
+            Some(_) => self.on_failed_doorbell(qp),
+            None => {}
+        }
+        Ok(())
     }
 
     /// # Safety
@@ -190,15 +316,12 @@ impl RdmaCore {
         raw: NonNull<ibv_qp>,
         requests: &[RecvRequest<'_>],
     ) -> Result<(), PostError> {
-        let recvs = &mut self.chain.recvs;
-        recvs.clear();
-        recvs.extend(requests.iter().take(recvs.capacity()).map(recv_wr));
-        let (count, first) = (recvs.len(), link(recvs));
+        let (first, count) = self.chain.link_recvs(requests);
         if count > 0 {
             // SAFETY: the caller vouches for the requests' memory.
             unsafe { self.post(self.ops.post_recv, qp, raw, first) }?;
         }
-        if count < requests.len() { Err(PostError::new(count, FULL)) } else { Ok(()) }
+        all_of(requests.len(), count)
     }
 
     /// Posts the staged requests, if there are any. A batch can be forgotten, so whatever depends
@@ -212,12 +335,10 @@ impl RdmaCore {
 
     fn post_staged(&mut self, qp: Qp) {
         self.staged = None;
-        if let (Ok(record), Some(last)) = (self.qps.get(qp.index()), self.chain.sends.last_mut()) {
+        if let Some(last) = self.chain.sends.last_mut() {
             last.send_flags |= IBV_SEND_SIGNALED;
-            let first = link(&mut self.chain.sends);
             // SAFETY: those who staged the requests vouched for their memory.
-            let posted = unsafe { self.post(self.ops.post_send, qp, record.raw, first) };
-            if let Err(refused) = posted {
+            if let Err(refused) = unsafe { self.post_chain(qp) } {
                 self.fail_staged(qp, refused.index());
             }
         }
@@ -232,7 +353,7 @@ impl RdmaCore {
             return self.events.defer(Notice::Object(EventKind::QpFatal(qp)));
         }
         let Ok(record) = self.qps.get(qp.index()) else { return };
-        let Ok(cq) = self.cqs.get_mut(record.send_cq.index()) else { return };
+        let Ok(cq) = self.cqs.get_mut(record.config.send_cq().index()) else { return };
         let mut status = Status::LocalOperationError;
         for wr in self.chain.sends.iter().skip(index) {
             let status = std::mem::replace(&mut status, Status::Flushed).wc_status();

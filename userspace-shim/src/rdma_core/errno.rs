@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use bareverbs::{Error, Result, Status};
 
 pub(super) const REMOVED: Error = Error::new(Status::DeviceRemoved, "the device was unplugged");
+pub(super) const FULL: Error = Error::new(Status::NoMoreEntries, "the queue is full");
 
 /// The error for an `errno` value.
 #[cold]

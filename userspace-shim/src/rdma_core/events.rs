@@ -1,19 +1,59 @@
 //! Asynchronous events and the completion channel.
 
+use std::ffi::c_uint;
 use std::ptr;
 
 use bareverbs::provider::Notice;
-use bareverbs::{Arm, Cq, Error, EventKind, Instant, Port, PortChanges, Result, Status};
+use bareverbs::{
+    Arm, Cq, Error, EventKind, Instant, Port, PortChanges, Qp, QpAttr, Qpn, Result, Status,
+    XrcEvent,
+};
 
-use super::connections::Connections;
 use super::errno::{self, check};
 use super::ffi::*;
-use super::objects::Armed;
+use super::objects::{Armed, QpRecord};
 use super::state::RdmaCore;
 use super::wakeup::Source;
 
 /// The most asynchronous events that one poll reads.
 const BURST: usize = 64;
+
+type QpEvent = fn(Qp) -> EventKind;
+
+/// What an event of a QP's means for one of ours, and for an XRC receive QP.
+fn qp_event(event_type: c_uint) -> Option<(QpEvent, XrcEvent)> {
+    Some(match event_type {
+        IBV_EVENT_QP_FATAL => (EventKind::QpFatal, XrcEvent::Fatal),
+        IBV_EVENT_QP_REQ_ERR => (EventKind::QpRequestError, XrcEvent::RequestError),
+        IBV_EVENT_QP_ACCESS_ERR => (EventKind::QpAccessError, XrcEvent::AccessError),
+        IBV_EVENT_COMM_EST => (EventKind::CommEstablished, XrcEvent::CommEstablished),
+        IBV_EVENT_SQ_DRAINED => (EventKind::SendQueueDrained, XrcEvent::SendQueueDrained),
+        IBV_EVENT_PATH_MIG => (EventKind::PathMigrated, XrcEvent::PathMigrated),
+        IBV_EVENT_PATH_MIG_ERR => (EventKind::PathMigrationError, XrcEvent::PathMigrationError),
+        IBV_EVENT_QP_LAST_WQE_REACHED => (EventKind::LastWqeReached, XrcEvent::LastWqeReached),
+        _ => return None,
+    })
+}
+
+impl QpRecord {
+    /// Takes note of an event, and says whether to pass it on.
+    fn note(&mut self, kind: EventKind) -> bool {
+        match kind {
+            // Soft-RoCE raises it unasked.
+            EventKind::SendQueueDrained(_) => return self.attr.notify_drained(),
+            EventKind::LastWqeReached(_) => self.has_left_srq = true,
+            EventKind::PathMigrated(_) => {
+                let (attr, path) = (self.attr, self.attr.alternate_path());
+                let moved = QpAttr::ZERO.with_path(path).with_port(path.port());
+                let moved = moved.with_pkey_index(attr.alternate_pkey_index());
+                let moved = moved.with_ack_timeout(attr.alternate_ack_timeout());
+                self.attr.apply(&moved.only_for(self.config.qp_type()));
+            }
+            _ => {}
+        }
+        true
+    }
+}
 
 impl RdmaCore {
     /// Reads whatever has made the descriptor readable. Gives the next deadline.
@@ -21,7 +61,8 @@ impl RdmaCore {
         let ready = self.events.ready();
         let mut is_more = ready.has(Source::Async) && self.read_async_events();
         if ready.has(Source::Connections) {
-            is_more |= self.connections.as_mut().is_some_and(Connections::read_events);
+            let on_request = |listener| self.events.defer(Notice::ConnectionRequest(listener));
+            is_more |= self.connections.as_mut().is_some_and(|it| it.read_events(on_request));
         }
         if ready.has(Source::Completions) {
             self.read_completion_events();
@@ -61,17 +102,22 @@ impl RdmaCore {
 
     fn on_async_event(&mut self, event: &ibv_async_event) {
         // SAFETY: these are called for the types of event that have such an element. Its object is
-        // alive until the event is acknowledged, and holds its handle's index.
-        let (port, qp_index, cq_index) = unsafe {
+        // alive until the event is acknowledged.
+        let (port, qp, cq, srq) = unsafe {
             (
                 || Port::new(event.element.port_num.try_into().unwrap_or(0)),
-                || (*event.element.qp).qp_context.addr(),
+                || event.element.qp.read(),
                 || (*event.element.cq).cq_context.addr(),
+                || (*event.element.srq).srq_context.addr(),
             )
         };
+        // SAFETY: an address is only compared. A program can make objects of its own in the context,
+        // whose words are not our indices.
+        let is_it = |ours: usize| ours == unsafe { event.element.qp }.addr();
         let changed = |changes| Some(Notice::PortChanged(port(), changes));
-        let of_qp = |kind: fn(_) -> EventKind| {
-            self.qps.get(qp_index()).ok().map(|record| Notice::Object(kind(record.handle)))
+        let of_srq = |kind: fn(_) -> EventKind| {
+            let record = self.srqs.get(srq()).ok().filter(|it| is_it(it.raw.addr().get()))?;
+            Some(Notice::Object(kind(record.handle)))
         };
         let notice = match event.event_type {
             IBV_EVENT_PORT_ERR => Some(Notice::PortDown(port())),
@@ -80,17 +126,28 @@ impl RdmaCore {
             IBV_EVENT_LID_CHANGE => changed(PortChanges::LID),
             IBV_EVENT_GID_CHANGE => changed(PortChanges::GID),
             IBV_EVENT_PKEY_CHANGE => changed(PortChanges::PARTITION),
-            IBV_EVENT_QP_FATAL => of_qp(EventKind::QpFatal),
-            IBV_EVENT_QP_REQ_ERR => of_qp(EventKind::QpRequestError),
-            IBV_EVENT_QP_ACCESS_ERR => of_qp(EventKind::QpAccessError),
-            IBV_EVENT_COMM_EST => of_qp(EventKind::CommEstablished),
-            IBV_EVENT_CQ_ERR => self.cqs.get_mut(cq_index()).ok().and_then(|record| {
-                let is_news = !std::mem::replace(&mut record.has_overflowed, true);
-                is_news.then_some(Notice::Object(EventKind::CqError(record.handle)))
-            }),
+            IBV_EVENT_SRQ_ERR => of_srq(EventKind::SrqError),
+            IBV_EVENT_SRQ_LIMIT_REACHED => of_srq(EventKind::SrqLimitReached),
+            IBV_EVENT_CQ_ERR => {
+                self.cqs.get_mut(cq()).ok().filter(|it| is_it(it.raw.addr().get())).and_then(
+                    |record| {
+                        let is_news = !std::mem::replace(&mut record.has_overflowed, true);
+                        is_news.then_some(Notice::Object(EventKind::CqError(record.handle)))
+                    },
+                )
+            }
             IBV_EVENT_DEVICE_FATAL if self.context.is_disowned() => return self.on_disowned(),
             IBV_EVENT_DEVICE_FATAL => Some(Notice::PortChanged(Port::FIRST, PortChanges::FATAL)),
-            _ => None,
+            other => qp_event(other).and_then(|(kind, xrc)| {
+                let ibv_qp { qp_type, qp_num, qp_context, .. } = qp();
+                if qp_type == IBV_QPT_XRC_RECV {
+                    return Some(Notice::Object(EventKind::Xrc(Qpn::new(qp_num), xrc)));
+                }
+                let record = self.qps.get_mut(qp_context.addr()).ok();
+                let record = record.filter(|it| is_it(it.raw.addr().get()))?;
+                let kind = kind(record.handle);
+                record.note(kind).then_some(Notice::Object(kind))
+            }),
         };
         if let Some(notice) = notice {
             self.events.defer(notice);

@@ -15,23 +15,33 @@
 
 #![allow(unsafe_code)]
 
+mod capabilities;
 mod chain;
 mod connections;
 mod context;
+mod cq;
 mod data_path;
+mod datagrams;
 mod drain;
 mod driver;
 mod errno;
 mod events;
 mod ffi;
+mod flow;
 mod limits;
 mod list;
+mod multicast;
 mod objects;
+mod qp;
 mod qp_attr;
+mod regions;
 mod removal;
+mod srq;
 mod state;
+mod trial;
 mod verbs;
 mod wakeup;
+mod windows;
 mod work;
 
 use std::io;

@@ -2,15 +2,23 @@
 
 use std::collections::VecDeque;
 use std::ptr::NonNull;
+use std::rc::Rc;
 
-use bareverbs::{Cq, Error, Qp, QpAttr, Result, Status, WorkCompletion};
+use bareverbs::{
+    Cq, Error, Pd, Qp, QpAttr, QpConfig, Result, Rkey, Srq, Status, WindowType, WorkCompletion,
+};
 
-use super::ffi::{ibv_cq, ibv_qp};
+use super::datagrams::{AddressHandle, Recent};
+use super::ffi::{ibv_cq, ibv_mw, ibv_qp, ibv_srq};
+use super::flow::Flow;
+use super::multicast::Membership;
+
+pub(super) const NO_MEMORY: Error = Error::new(Status::NoMemory, "sizes");
 
 pub(super) struct CqRecord {
     pub(super) raw: NonNull<ibv_cq>,
     pub(super) handle: Cq,
-    /// Completions that were taken from the device while a QP was stopping. They come first.
+    /// Completions that were taken from the device ahead of a poll. They come first.
     pub(super) taken: VecDeque<WorkCompletion>,
     pub(super) armed: Armed,
     pub(super) has_overflowed: bool,
@@ -28,10 +36,19 @@ pub(super) enum Armed {
 pub(super) struct QpRecord {
     pub(super) raw: NonNull<ibv_qp>,
     pub(super) handle: Qp,
-    pub(super) send_cq: Cq,
-    pub(super) recv_cq: Cq,
+    /// As it was created.
+    pub(super) config: QpConfig,
     /// The attributes as they were set.
     pub(super) attr: QpAttr,
+    /// Whether `raw` is an `ibv_qp_ex` that posts atomic writes.
+    pub(super) is_extended: bool,
+    pub(super) recent: Recent<Rc<AddressHandle>>,
+    /// Its share of the room for binds and invalidations.
+    pub(super) window_room: u32,
+    /// The device has said that it takes no more from its SRQ, or has had long enough to.
+    pub(super) has_left_srq: bool,
+    pub(super) groups: Vec<Membership>,
+    pub(super) flow: Option<Flow>,
 }
 
 impl QpRecord {
@@ -39,6 +56,20 @@ impl QpRecord {
         // SAFETY: the QP lives as long as its record.
         unsafe { (*self.raw.as_ptr()).qp_num }
     }
+}
+
+pub(super) struct SrqRecord {
+    pub(super) raw: NonNull<ibv_srq>,
+    pub(super) handle: Srq,
+}
+
+pub(super) struct WindowRecord {
+    /// `None` if the device could not make it anew.
+    pub(super) raw: Option<NonNull<ibv_mw>>,
+    /// The first key of `raw`.
+    pub(super) key: Rkey,
+    pub(super) pd: Pd,
+    pub(super) window_type: WindowType,
 }
 
 pub(super) struct Slots<T>(Vec<Option<T>>);

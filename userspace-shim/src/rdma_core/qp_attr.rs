@@ -4,12 +4,12 @@ use std::ffi::c_uint;
 use std::ptr::NonNull;
 
 use bareverbs::{
-    AddressVector, Gid, Grh, Lid, MigrationState, Port, Psn, QpAttr, QpMask, QpSizes, QpState,
-    Result,
+    AddressVector, Error, Gid, Grh, Lid, MigrationState, Port, Psn, QpAttr, QpMask, QpSizes,
+    QpState, Result, Status,
 };
 
 use super::context::{Context, code, gid};
-use super::errno::check;
+use super::errno::{check, created};
 use super::ffi::*;
 
 /// Each queue has room for one request at least, because stopping a QP posts one.
@@ -25,6 +25,45 @@ pub(super) fn qp_cap(sizes: QpSizes) -> ibv_qp_cap {
 }
 
 impl Context {
+    /// Leaves the sizes that the QP really has in `init`. One that is to post atomic writes is an
+    /// `ibv_qp_ex`.
+    ///
+    /// # Safety
+    ///
+    /// The PD, and the objects that `init` names, are alive.
+    pub(super) unsafe fn create_qp(
+        &self,
+        pd: NonNull<ibv_pd>,
+        init: &mut ibv_qp_init_attr,
+        atomic_write: bool,
+    ) -> Result<NonNull<ibv_qp>> {
+        let subject = "the driver cannot give one QP all of these sizes";
+        if !atomic_write {
+            // SAFETY: the caller vouches for the objects.
+            return created(unsafe { (self.verbs.ibv_create_qp)(pd.as_ptr(), init) }, subject);
+        }
+        let create = self.extensions().create_qp_ex;
+        let create = create.ok_or(Error::new(Status::NotSupported, "atomic writes"))?;
+        let mut extended = ibv_qp_init_attr_ex {
+            qp_context: init.qp_context,
+            send_cq: init.send_cq,
+            recv_cq: init.recv_cq,
+            srq: init.srq,
+            cap: init.cap,
+            qp_type: init.qp_type,
+            sq_sig_all: init.sq_sig_all,
+            comp_mask: IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+            pd: pd.as_ptr(),
+            // Every other operation goes through `post_send`, which needs no flag.
+            send_ops_flags: IBV_QP_EX_WITH_ATOMIC_WRITE,
+            ..Default::default()
+        };
+        // SAFETY: the context is open, and the caller vouches for the objects.
+        let qp = created(unsafe { create(self.as_ptr(), &mut extended) }, subject)?;
+        init.cap = extended.cap;
+        Ok(qp)
+    }
+
     /// # Safety
     ///
     /// The QP is alive.
@@ -73,7 +112,7 @@ impl Context {
         }
     }
 
-    fn ah_attr(&self, path: AddressVector) -> Result<ibv_ah_attr> {
+    pub(super) fn ah_attr(&self, path: AddressVector) -> Result<ibv_ah_attr> {
         let grh = path.grh();
         let sgid_index = match path.is_global() {
             true => self.gid_index(path.port(), grh.source())?,

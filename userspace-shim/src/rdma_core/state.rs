@@ -11,12 +11,14 @@ use bareverbs::{Capabilities, Capacity, DeviceAttr, Qp, Result};
 use super::chain::Chain;
 use super::connections::Connections;
 use super::context::{Context, Ops};
+use super::datagrams::AddressHandle;
 use super::errno::created;
 use super::ffi::*;
 use super::limits;
-use super::objects::{CqRecord, QpContexts, QpRecord, Slots};
+use super::objects::{CqRecord, QpContexts, QpRecord, Slots, SrqRecord, WindowRecord};
 use super::removal::{self, Presence};
 use super::wakeup::{Pace, Source, Wakeup};
+use super::windows::Book;
 
 /// The most completions that one call takes from the driver.
 pub(super) const POLL_BURST: usize = 32;
@@ -24,7 +26,7 @@ pub(super) const POLL_BURST: usize = 32;
 /// A device of Linux's, driven through libibverbs. From [`open`](super::open).
 ///
 /// The first word of [`provider_data`](bareverbs::Device::provider_data) is the address of the
-/// object's `ibv_context`, `ibv_pd`, `ibv_cq` or `ibv_qp`.
+/// object's `ibv_context`, `ibv_pd`, `ibv_cq`, `ibv_qp`, `ibv_srq` or `ibv_ah`.
 pub struct RdmaCore {
     pub(super) attr: DeviceAttr,
     pub(super) ops: Ops,
@@ -32,6 +34,10 @@ pub struct RdmaCore {
     pub(super) regions: Slots<NonNull<ibv_mr>>,
     pub(super) cqs: Slots<CqRecord>,
     pub(super) qps: Slots<QpRecord>,
+    pub(super) srqs: Slots<SrqRecord>,
+    pub(super) ahs: Slots<Rc<AddressHandle>>,
+    pub(super) mws: Slots<WindowRecord>,
+    pub(super) windows: Book,
     pub(super) qp_contexts: QpContexts,
     pub(super) chain: Chain,
     /// The QP whose batch is in the chain.
@@ -49,8 +55,8 @@ pub struct RdmaCore {
     pub(super) context: Rc<Context>,
 }
 
-// SAFETY: rdma-core's objects belong to no thread. They, and every share in the context, are reached
-// only through this value.
+// SAFETY: rdma-core's objects belong to no thread. They, and every share in one, are reached only
+// through this value.
 unsafe impl Send for RdmaCore {}
 
 impl RdmaCore {
@@ -68,6 +74,7 @@ impl RdmaCore {
             .inspect_err(|error| log::warn!("{name} cannot listen or connect: {error}"));
         let mut capabilities = attr.capabilities();
         capabilities.set(Capabilities::CONNECTIONS, connections.is_ok());
+        let mut random = Random::default();
         Ok(Self {
             attr: attr.with_capabilities(capabilities),
             ops: context.ops,
@@ -75,6 +82,10 @@ impl RdmaCore {
             regions: Slots::new(),
             cqs: Slots::new(),
             qps: Slots::new(),
+            srqs: Slots::new(),
+            ahs: Slots::new(),
+            mws: Slots::new(),
+            windows: Book::new(random.next()),
             qp_contexts: QpContexts::default(),
             chain: Chain::default(),
             staged: None,
@@ -83,7 +94,7 @@ impl RdmaCore {
             pace: Pace::default(),
             presence: Presence::Present,
             node_watcher: node_watcher.ok(),
-            random: Random::default(),
+            random,
             connections: connections.ok(),
             channel,
             context,

@@ -1,25 +1,18 @@
 //! The verbs that create, change and destroy.
 
 use std::ffi::c_int;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use bareverbs::provider::{Connector, Location, Notice, Object, ProviderData};
 use bareverbs::raw::Keys;
 use bareverbs::{
-    Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant, Lkey, Mr, Pd,
-    Pkey, Port, PortAttr, Provider, Qp, QpAttr, QpConfig, QpMask, QpState, Qpn, RegionAttr, Result,
-    Rkey, Status, Text,
+    AddressVector, Ah, Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant,
+    Lid, Mr, Mw, Pd, Pkey, Port, PortAttr, Provider, Qp, QpAttr, QpConfig, Qpn, RegionAttr, Result,
+    Rkey, Srq, SrqAttr, Status, Text, WindowAttr, WindowType,
 };
 
-use super::drain::MARKERS;
 use super::errno::{self, check, created};
-use super::ffi::*;
-use super::objects::{Armed, CqRecord, QpRecord};
-use super::qp_attr::qp_cap;
-use super::removal::Presence;
 use super::state::RdmaCore;
-
-const RESET: QpAttr = QpAttr::to(QpState::Reset);
 
 // SAFETY: Linux and the driver confine the device to registered memory, and end a registration
 // before they confirm it. `stop_qp` waits for the device's own word that it has finished.
@@ -72,6 +65,8 @@ unsafe impl Provider for RdmaCore {
             Object::Pd(pd) => self.pds.get(pd.index())?.as_ptr().expose_provenance(),
             Object::Cq(cq) => self.cqs.get(cq.index())?.raw.as_ptr().expose_provenance(),
             Object::Qp(qp) => self.qps.get(qp.index())?.raw.as_ptr().expose_provenance(),
+            Object::Srq(srq) => self.raw_srq(srq)?.as_ptr().expose_provenance(),
+            Object::Ah(ah) => self.ahs.get(ah.index())?.as_ptr().expose_provenance(),
             _ => return Err(Error::new(Status::NotSupported, "object")),
         };
         let mut data = ProviderData::default();
@@ -110,129 +105,107 @@ unsafe impl Provider for RdmaCore {
         attr: &RegionAttr,
     ) -> Result<Keys> {
         // SAFETY: the caller vouches for the memory.
-        let (raw, keys) = unsafe { self.pin(location, attr) }?;
-        self.regions.insert(mr.index(), raw);
-        Ok(keys)
+        unsafe { self.add_region(mr, location, attr) }
     }
 
-    /// `ibv_rereg_mr` is not in every driver, keeps the keys in some, and ruins the region if it fails.
     unsafe fn reregister(
         &mut self,
         mr: Mr,
         location: Location<'_>,
         attr: &RegionAttr,
     ) -> Result<Keys> {
-        let (old, deregister) = (*self.regions.get(mr.index())?, self.context.verbs.ibv_dereg_mr);
-        // SAFETY: the region is alive, and the caller vouches for the memory. Whichever of the two
-        // registrations is ended is forgotten.
-        unsafe {
-            let (new, keys) = self.pin(location, attr)?;
-            if let Err(error) = self.destroy(deregister, old, "mr") {
-                deregister(new.as_ptr());
-                return Err(error);
-            }
-            self.regions.insert(mr.index(), new);
-            Ok(keys)
-        }
+        // SAFETY: the caller vouches for the memory.
+        unsafe { self.replace_region(mr, location, attr) }
     }
 
     unsafe fn deregister(&mut self, mr: Mr) -> Result<()> {
-        let raw = *self.regions.get(mr.index())?;
-        // SAFETY: the region is alive, and is forgotten next.
-        unsafe { self.destroy(self.context.verbs.ibv_dereg_mr, raw, "mr") }?;
-        self.regions.remove(mr.index());
-        Ok(())
+        self.remove_region(mr)
     }
 
     fn create_cq(&mut self, cq: Cq, depth: u32) -> Result<()> {
-        let depth = c_int::try_from(depth.saturating_add(MARKERS)).unwrap_or(c_int::MAX);
-        let (context, index) = (&self.context, ptr::without_provenance_mut(cq.index()));
-        // SAFETY: the context and the channel are open.
-        let raw = unsafe {
-            (context.verbs.ibv_create_cq)(context.as_ptr(), depth, index, self.channel.as_ptr(), 0)
-        };
-        let record = CqRecord {
-            raw: created(raw, "cq")?,
-            handle: cq,
-            taken: Default::default(),
-            armed: Armed::No,
-            has_overflowed: false,
-        };
-        self.cqs.insert(cq.index(), record);
-        Ok(())
+        self.add_cq(cq, depth)
+    }
+
+    unsafe fn resize_cq(&mut self, cq: Cq, depth: u32) -> Result<()> {
+        self.set_cq_depth(cq, depth)
     }
 
     unsafe fn destroy_cq(&mut self, cq: Cq) -> Result<()> {
-        let raw = self.cqs.get(cq.index())?.raw;
-        // SAFETY: the CQ is alive, and is forgotten next.
-        unsafe { self.destroy(self.context.verbs.ibv_destroy_cq, raw, "cq") }?;
-        self.cqs.remove(cq.index());
-        self.events.forget(|notice| match notice {
-            Notice::Object(kind) => kind.cq() == Some(cq),
-            _ => notice == Notice::Completion(cq),
-        });
-        Ok(())
+        self.remove_cq(cq)
     }
 
     fn create_qp(&mut self, qp: Qp, config: &QpConfig) -> Result<Qpn> {
-        self.ring_staged();
-        self.chain.reserve(config.sizes()).map_err(|_| Error::new(Status::NoMemory, "sizes"))?;
-        let (send_cq, recv_cq) = (config.send_cq(), config.recv_cq());
-        let mut init = ibv_qp_init_attr {
-            qp_context: ptr::without_provenance_mut(qp.index()),
-            send_cq: self.cqs.get(send_cq.index())?.raw.as_ptr(),
-            recv_cq: self.cqs.get(recv_cq.index())?.raw.as_ptr(),
-            srq: ptr::null_mut(),
-            cap: qp_cap(config.sizes()),
-            qp_type: config.qp_type().code().into(),
-            sq_sig_all: config.signal_all().into(),
-        };
-        let pd = self.pds.get(config.pd().index())?.as_ptr();
-        // SAFETY: the PD and the CQs are alive.
-        let raw = unsafe { (self.context.verbs.ibv_create_qp)(pd, &mut init) };
-        let raw = created(raw, "the driver cannot give one QP all of these sizes")?;
-        let record = QpRecord { raw, handle: qp, send_cq, recv_cq, attr: RESET };
-        let qpn = record.qpn();
-        self.qps.insert(qp.index(), record);
-        self.qp_contexts.set(qpn, config.context());
-        Ok(Qpn::new(qpn))
+        self.add_qp(qp, config)
     }
 
     unsafe fn modify_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {
-        self.ring_staged();
-        let to = change.mask().contains(QpMask::STATE).then(|| change.state());
-        if to == Some(QpState::Error) {
-            return self.stop(qp);
-        }
-        let record = self.qps.get_mut(qp.index())?;
-        // SAFETY: the QP is alive.
-        unsafe { self.context.modify_qp(record.raw, change) }?;
-        record.attr.apply(change);
-        if to == Some(QpState::Reset) {
-            record.attr = RESET;
-        }
-        Ok(())
+        self.change_qp(qp, change)
     }
 
     fn query_qp(&self, qp: Qp) -> Result<QpAttr> {
-        let record = self.qps.get(qp.index())?;
-        if self.presence == Presence::Disowned {
-            return Ok(record.attr.with_state(QpState::Error));
-        }
-        // SAFETY: the QP is alive.
-        unsafe { self.context.query_qp(record.raw, &record.attr) }
+        self.qp_attr(qp)
     }
 
     unsafe fn destroy_qp(&mut self, qp: Qp) -> Result<()> {
-        self.ring_staged();
-        let (raw, qpn) = self.qps.get(qp.index()).map(|record| (record.raw, record.qpn()))?;
-        // SAFETY: the QP is alive, and is forgotten next.
-        unsafe { self.destroy(self.context.verbs.ibv_destroy_qp, raw, "qp") }?;
-        self.qps.remove(qp.index());
-        self.qp_contexts.set(qpn, 0);
-        self.events
-            .forget(|notice| matches!(notice, Notice::Object(kind) if kind.qp() == Some(qp)));
+        self.remove_qp(qp)
+    }
+
+    unsafe fn set_qp_context(&mut self, qp: Qp, context: u64) -> Result<()> {
+        self.qp_contexts.set(self.qps.get(qp.index())?.qpn(), context);
         Ok(())
+    }
+
+    fn attach_multicast(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {
+        self.attach(qp, group, lid)
+    }
+
+    fn detach_multicast(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {
+        self.detach(qp, group, lid)
+    }
+
+    fn create_ah(&mut self, ah: Ah, pd: Pd, path: &AddressVector) -> Result<()> {
+        self.set_ah(ah, pd, path)
+    }
+
+    fn modify_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
+        self.replace_ah(ah, path)
+    }
+
+    fn destroy_ah(&mut self, ah: Ah) -> Result<()> {
+        self.ahs.remove(ah.index());
+        Ok(())
+    }
+
+    fn create_srq(&mut self, srq: Srq, pd: Pd, attr: &SrqAttr) -> Result<()> {
+        self.add_srq(srq, pd, attr)
+    }
+
+    fn resize_srq(&mut self, srq: Srq, depth: u32) -> Result<()> {
+        self.set_srq_depth(srq, depth)
+    }
+
+    fn arm_srq(&mut self, srq: Srq, limit: u32) -> Result<()> {
+        self.set_srq_limit(srq, limit)
+    }
+
+    fn query_srq(&self, srq: Srq) -> Result<SrqAttr> {
+        self.srq_attr(srq)
+    }
+
+    unsafe fn destroy_srq(&mut self, srq: Srq) -> Result<()> {
+        self.remove_srq(srq)
+    }
+
+    fn create_window(&mut self, mw: Mw, pd: Pd, window_type: WindowType) -> Result<Rkey> {
+        self.add_window(mw, pd, window_type)
+    }
+
+    fn query_window(&self, mw: Mw) -> Result<WindowAttr> {
+        self.window_attr(mw)
+    }
+
+    fn destroy_window(&mut self, mw: Mw) -> Result<()> {
+        self.remove_window(mw)
     }
 }
 
@@ -240,7 +213,7 @@ impl RdmaCore {
     /// # Safety
     ///
     /// `object` is alive, and is not used again if this succeeds.
-    unsafe fn destroy<T>(
+    pub(super) unsafe fn destroy<T>(
         &mut self,
         destroy: unsafe extern "C" fn(*mut T) -> c_int,
         object: NonNull<T>,
@@ -249,41 +222,5 @@ impl RdmaCore {
         // SAFETY: the caller vouches for it.
         let destroyed = check(unsafe { destroy(object.as_ptr()) }, subject);
         self.unless_disowned(destroyed)
-    }
-
-    /// # Safety
-    ///
-    /// The memory is as [`Provider::register`] needs it.
-    unsafe fn pin(
-        &self,
-        location: Location<'_>,
-        attr: &RegionAttr,
-    ) -> Result<(NonNull<ibv_mr>, Keys)> {
-        let (pd, access) = (self.pds.get(attr.pd().index())?.as_ptr(), attr.access());
-        let memory = match location {
-            Location::Virtual(memory) => memory.as_ptr(),
-            Location::Region(other) => {
-                // SAFETY: the region is alive.
-                let ibv_mr { addr, length, .. } =
-                    unsafe { self.regions.get(other.index())?.read() };
-                ptr::slice_from_raw_parts_mut(addr.cast(), length)
-            }
-            _ => return Err(Error::new(Status::NotSupported, "that kind of memory")),
-        };
-        if attr.address() != memory.addr() as u64 {
-            return Err(Error::new(Status::NotSupported, "address"));
-        }
-        let register = self.context.verbs.ibv_reg_mr;
-        // SAFETY: the caller vouches for both.
-        let raw = NonNull::new(unsafe { register(pd, memory.cast(), memory.len(), access.bits()) });
-        let raw = raw.ok_or_else(|| match errno::last() {
-            errno @ (libc::ENOMEM | libc::EPERM) => {
-                errno::error(errno, "Linux cannot lock the memory: see `ulimit -l`")
-            }
-            errno => errno::error(errno, "memory"),
-        })?;
-        // SAFETY: the region has just been made.
-        let ibv_mr { lkey, rkey, .. } = unsafe { raw.read() };
-        Ok((raw, Keys::new(Lkey::new(lkey), Rkey::new(rkey))))
     }
 }

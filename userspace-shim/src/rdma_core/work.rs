@@ -5,9 +5,12 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use bareverbs::raw::{Operation, Payload, RecvRequest, SendRequest, Sge};
-use bareverbs::{CompletionFlags, Lid, Opcode, Qpn, RemoteAddr, Status, WorkCompletion};
+use bareverbs::{
+    CompletionFlags, Lid, Opcode, Qkey, Qpn, RemoteAddr, Rkey, Status, WorkCompletion,
+};
 
 use super::context::code;
+use super::datagrams::AddressHandle;
 use super::ffi::*;
 
 /// Core allows a request 32 segments and 2 GiB, so neither count is cut short.
@@ -25,20 +28,28 @@ pub(super) fn inline_segment(bytes: &[u8]) -> Sge {
     Sge::new(bytes.as_ptr().expose_provenance() as u64, bytes.len() as u32, bareverbs::Lkey::new(0))
 }
 
-/// `request`, with `list` in place of its payload.
+/// `request`, with `list` in place of its payload. A datagram still needs its [`datagram`] target.
 #[inline]
 pub(super) fn send_wr(request: &SendRequest<'_>, list: &[Sge]) -> ibv_send_wr {
     let immediate = request.immediate();
+    let mut imm_data = immediate.unwrap_or(0).to_be();
     let either = |plain, with| if immediate.is_some() { with } else { plain };
     let (opcode, wr) = match request.operation() {
-        Operation::Send => (either(IBV_WR_SEND, IBV_WR_SEND_WITH_IMM), ibv_wr_target::default()),
+        Operation::Send | Operation::SendTo(_) => {
+            (either(IBV_WR_SEND, IBV_WR_SEND_WITH_IMM), ibv_wr_target::default())
+        }
+        Operation::SendInvalidate(key) => {
+            // The key takes the immediate data's place, in host order.
+            imm_data = key.get();
+            (IBV_WR_SEND_WITH_INV, ibv_wr_target::default())
+        }
         Operation::Write(at) => (either(IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM), rdma(at)),
         Operation::Read(at) => (IBV_WR_RDMA_READ, rdma(at)),
         Operation::CompareSwap { at, expected, new } => {
             (IBV_WR_ATOMIC_CMP_AND_SWP, atomic(at, expected, new))
         }
         Operation::FetchAdd { at, add } => (IBV_WR_ATOMIC_FETCH_AND_ADD, atomic(at, add, 0)),
-        // No driver has this opcode, so the request is refused or fails.
+        // No driver has this opcode: unless the caller replaces it, the request is refused or fails.
         _ => (c_uint::MAX, ibv_wr_target::default()),
     };
     let inline = if matches!(request.payload(), Payload::Inline(_)) { IBV_SEND_INLINE } else { 0 };
@@ -50,7 +61,7 @@ pub(super) fn send_wr(request: &SendRequest<'_>, list: &[Sge]) -> ibv_send_wr {
         num_sge,
         opcode,
         send_flags: c_uint::from(request.flags().bits()) | inline,
-        imm_data: immediate.unwrap_or(0).to_be(),
+        imm_data,
         wr,
         qp_type: MaybeUninit::uninit(),
         bind_mw: MaybeUninit::uninit(),
@@ -66,6 +77,12 @@ fn rdma(at: RemoteAddr) -> ibv_wr_target {
 fn atomic(at: RemoteAddr, compare_add: u64, swap: u64) -> ibv_wr_target {
     let (remote_addr, rkey) = (at.address(), at.rkey().get());
     ibv_wr_target { atomic: ibv_wr_atomic { remote_addr, compare_add, swap, rkey } }
+}
+
+#[inline]
+pub(super) fn datagram(ah: &AddressHandle, qpn: Qpn, qkey: Qkey) -> ibv_wr_target {
+    let (remote_qpn, remote_qkey) = (qpn.get(), qkey.get());
+    ibv_wr_target { ud: ibv_wr_ud { ah: ah.as_ptr(), remote_qpn, remote_qkey } }
 }
 
 #[inline]
@@ -87,10 +104,12 @@ pub(super) fn completion(c: &ibv_wc, qp_context: u64) -> WorkCompletion {
     }
     let flags = CompletionFlags::from_bits_truncate((c.wc_flags & 0xffff) as u16);
     let has_immediate = flags.contains(CompletionFlags::IMMEDIATE);
+    let has_key = flags.contains(CompletionFlags::INVALIDATED);
     done.with_opcode(Opcode::from_code(code(c.opcode)))
         .with_byte_len(c.byte_len)
         .with_flags(flags)
         .with_immediate(if has_immediate { u32::from_be(c.imm_data) } else { 0 })
+        .with_invalidated(Rkey::new(if has_key { c.imm_data } else { 0 }))
         .with_source_qpn(Qpn::new(c.src_qp))
         .with_pkey_index(c.pkey_index)
         .with_source_lid(Lid::new(c.slid))

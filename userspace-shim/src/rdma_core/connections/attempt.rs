@@ -1,7 +1,8 @@
 //! The steps from a connect to its request: the peer's link address, and then a path.
 //!
-//! Linux always asks for the path's full MTU, and lets a path be given only to an identifier that
-//! has none. So asking for less takes a second identifier, which gets the first one's path.
+//! Linux always asks for the path's full MTU and its own service level, and lets a path be given only
+//! to an identifier that has none. So asking for others takes a second identifier, which gets the
+//! first one's path.
 
 use std::net::SocketAddr;
 
@@ -31,6 +32,7 @@ impl Attempt {
             .with_retry_count(params.retry_count())
             .with_ack_timeout(params.ack_timeout())
             .with_max_mtu(params.max_mtu())
+            .with_service_level(params.service_level())
             .with_traffic_class(params.traffic_class());
         Self { peer, qpn, params: kept, private_data: params.private_data().to_vec(), path: None }
     }
@@ -53,11 +55,15 @@ impl Attempt {
         }
     }
 
-    /// Notes that the path of `id` has more than the MTU that the program allows, if it has.
-    pub(super) fn limit_mtu(&mut self, id: &Id) -> bool {
-        let most = self.params.max_mtu().code();
-        let lowered = id.path().filter(|path| path.mtu > most && self.path.is_none());
-        lowered.map(|path| self.path = Some(ibv_sa_path_rec { mtu: most, ..path })).is_some()
+    /// Notes that the path of `id` is not the one that the program wants, if it is not.
+    pub(super) fn adjust_path(&mut self, id: &Id) -> bool {
+        let Some(path) = id.path().filter(|_| self.path.is_none()) else { return false };
+        let mtu = path.mtu.min(self.params.max_mtu().code());
+        // Left at 0, it is Linux's choice.
+        let sl = Some(self.params.service_level()).filter(|&sl| sl != 0).unwrap_or(path.sl);
+        self.path =
+            ((mtu, sl) != (path.mtu, path.sl)).then_some(ibv_sa_path_rec { mtu, sl, ..path });
+        self.path.is_some()
     }
 
     /// Notes that the peer cannot carry the MTU of `id`, if there is a smaller one to try.

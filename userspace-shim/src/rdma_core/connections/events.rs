@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use bareverbs::{
-    AckTimeout, Error, Instant, Mtu, Psn, QpAttr, QpState, Qpn, RejectReason, Result, Status,
+    AckTimeout, Error, Instant, Listener, Mtu, Psn, QpAttr, QpState, Qpn, RejectReason, Result,
+    Status,
 };
 
 use super::addresses::{NOT_OURS, plain};
@@ -22,15 +23,22 @@ const UNREACHABLE: Error = Error::new(Status::HostUnreachable, "Linux found no w
 pub(super) const GAVE_UP: Error = Error::new(Status::ConnectionAborted, "the peer gave up");
 
 impl Connections {
-    /// Says whether there may be more.
-    pub(in crate::rdma_core) fn read_events(&mut self) -> bool {
-        (0..BURST).all(|_| self.channel.next_event().map(|event| self.on_event(event)).is_some())
+    /// Says whether there may be more. `on_request` hears of each listener that gets a request.
+    pub(in crate::rdma_core) fn read_events(
+        &mut self,
+        mut on_request: impl FnMut(Listener),
+    ) -> bool {
+        for _ in 0..BURST {
+            let Some(mut event) = self.channel.next_event() else { return false };
+            match event.request.take() {
+                Some(id) => self.queue_request(id, event).into_iter().for_each(&mut on_request),
+                None => self.on_event(event),
+            }
+        }
+        true
     }
 
-    fn on_event(&mut self, mut event: Event) {
-        if let Some(id) = event.request.take() {
-            return self.on_request(id, event);
-        }
+    fn on_event(&mut self, event: Event) {
         let Some(Connection { endpoint, id, stage }) = self.connections.remove(&event.key) else {
             return;
         };
@@ -62,7 +70,7 @@ impl Connections {
                 Ok((id, Stage::Asking(attempt), None))
             }
             (RDMA_CM_EVENT_ROUTE_RESOLVED, Stage::Asking(mut attempt)) => {
-                if attempt.limit_mtu(&id) {
+                if attempt.adjust_path(&id) {
                     return self.start_again(id, attempt);
                 }
                 attempt.send(&id)?;
@@ -106,7 +114,7 @@ impl Connections {
     }
 
     /// Dropping a request that cannot be kept rejects it.
-    fn on_request(&mut self, id: Id, event: Event) {
+    fn queue_request(&mut self, id: Id, event: Event) -> Option<Listener> {
         let index = self.listeners.iter().position(|listening| listening.id.key() == event.key);
         if let Some(index) = index
             && self.listeners[index].make_room()
@@ -115,7 +123,9 @@ impl Connections {
             && let Ok(offer) = self.offer(&id, event)
         {
             self.listeners[index].waiting.push_back((id, Request { local, peer, offer }));
+            return Some(self.listeners[index].handle);
         }
+        None
     }
 
     /// Ends the requests that the program holds and their peers have given up. Gives the time at

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use super::{RdmaCm, Verbs, cm, verbs};
+use super::{RdmaCm, Verbs, cm, extended, verbs};
 
 pub(super) struct Layout {
     pub(super) name: &'static str,
@@ -15,8 +15,10 @@ pub(super) struct Layout {
     pub(super) fields: &'static [(&'static str, usize, usize)],
 }
 
-/// Newer headers add fields to this one, which the exported `ibv_query_port` leaves alone.
-const GROWS: &str = "struct ibv_port_attr";
+/// Headers add fields to the ends of these, which the functions that we call leave alone.
+const GROW: [&str; 3] = ["struct ibv_port_attr", "struct ibv_device_attr_ex", "struct ibv_qp_ex"];
+/// This one grows at its start, and only its end is declared.
+const TAIL: &str = "struct verbs_context";
 
 impl Layout {
     fn facts(&self) -> Vec<String> {
@@ -24,13 +26,16 @@ impl Layout {
             [] => self.name.to_owned(),
             [outer, path @ ..] => format!("__typeof__(((struct {outer} *)0)->{})", path.join(".")),
         };
-        let relation = if self.name == GROWS { ">=" } else { "==" };
+        let relation = if self.name == TAIL || GROW.contains(&self.name) { ">=" } else { "==" };
+        let start =
+            if self.name == TAIL { format!("sizeof({name}) - {}", self.size) } else { "0".into() };
         let mut facts = vec![
             format!("sizeof({name}) {relation} {}", self.size),
             format!("_Alignof({name}) == {}", self.align),
         ];
         for (field, offset, size) in self.fields.iter().filter(|field| !field.0.starts_with('_')) {
-            facts.push(format!("offsetof({name}, {field}) == {offset}"));
+            let field = field.trim_start_matches("r#");
+            facts.push(format!("offsetof({name}, {field}) == {start} + {offset}"));
             facts.push(format!("sizeof((({name} *)0)->{field}) == {size}"));
         }
         facts
@@ -58,8 +63,11 @@ fn objections(facts: &[String]) -> Option<String> {
 #[test]
 #[ignore = "needs cc, libibverbs-dev and librdmacm-dev; `cargo xtask test` runs it"]
 fn declarations_match_the_installed_rdma_core() {
-    let layouts = verbs::LAYOUTS.iter().chain(cm::LAYOUTS).flat_map(Layout::facts);
-    let constants = verbs::CONSTANTS.iter().chain(cm::CONSTANTS);
+    let layouts = [verbs::LAYOUTS, extended::LAYOUTS, cm::LAYOUTS]
+        .into_iter()
+        .flatten()
+        .flat_map(Layout::facts);
+    let constants = [verbs::CONSTANTS, extended::CONSTANTS, cm::CONSTANTS].into_iter().flatten();
     let facts: Vec<_> =
         layouts.chain(constants.map(|(name, value)| format!("{name} == {value}"))).collect();
     if let Some(objections) = objections(&facts) {

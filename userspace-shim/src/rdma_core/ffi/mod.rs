@@ -8,10 +8,12 @@
 
 mod cm;
 mod declare;
+mod extended;
 #[cfg(test)]
 mod headers;
 mod library;
 mod verbs;
 
 pub(crate) use cm::*;
+pub(crate) use extended::*;
 pub(crate) use verbs::*;

@@ -12,12 +12,15 @@ pub(crate) type Be16 = u16;
 pub(crate) type Be32 = u32;
 pub(crate) type Be64 = u64;
 
-// These four are not exported: the header's inline functions call them through the context.
+// These are not exported: the header's inline functions call them through the context.
 pub(crate) type PollCq = unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int;
 pub(crate) type ReqNotifyCq = unsafe extern "C" fn(*mut ibv_cq, c_int) -> c_int;
 pub(crate) type PostSend = Post<ibv_send_wr>;
 pub(crate) type PostRecv = Post<ibv_recv_wr>;
-pub(crate) type Post<W> = unsafe extern "C" fn(*mut ibv_qp, *mut W, *mut *mut W) -> c_int;
+pub(crate) type PostSrqRecv = Post<ibv_recv_wr, ibv_srq>;
+pub(crate) type Post<W, Q = ibv_qp> = unsafe extern "C" fn(*mut Q, *mut W, *mut *mut W) -> c_int;
+pub(crate) type AllocMw = unsafe extern "C" fn(*mut ibv_pd, c_uint) -> *mut ibv_mw;
+pub(crate) type DeallocMw = unsafe extern "C" fn(*mut ibv_mw) -> c_int;
 
 c_library! {
     /// The functions of libibverbs, from rdma-core 32 on.
@@ -36,12 +39,14 @@ c_library! {
         ibv_ack_async_event @ "IBVERBS_1.1" (*mut ibv_async_event);
         ibv_alloc_pd @ "IBVERBS_1.1" (*mut ibv_context) -> *mut ibv_pd;
         ibv_dealloc_pd @ "IBVERBS_1.1" (*mut ibv_pd) -> c_int;
-        ibv_reg_mr @ "IBVERBS_1.1" (*mut ibv_pd, *mut c_void, usize, c_uint) -> *mut ibv_mr;
+        ibv_reg_mr_iova2 @ "IBVERBS_1.8"
+            (*mut ibv_pd, *mut c_void, usize, u64, c_uint) -> *mut ibv_mr;
         ibv_dereg_mr @ "IBVERBS_1.1" (*mut ibv_mr) -> c_int;
         ibv_create_comp_channel @ "IBVERBS_1.0" (*mut ibv_context) -> *mut ibv_comp_channel;
         ibv_destroy_comp_channel @ "IBVERBS_1.0" (*mut ibv_comp_channel) -> c_int;
         ibv_create_cq @ "IBVERBS_1.1"
             (*mut ibv_context, c_int, *mut c_void, *mut ibv_comp_channel, c_int) -> *mut ibv_cq;
+        ibv_resize_cq @ "IBVERBS_1.1" (*mut ibv_cq, c_int) -> c_int;
         ibv_destroy_cq @ "IBVERBS_1.1" (*mut ibv_cq) -> c_int;
         ibv_get_cq_event @ "IBVERBS_1.1"
             (*mut ibv_comp_channel, *mut *mut ibv_cq, *mut *mut c_void) -> c_int;
@@ -51,24 +56,45 @@ c_library! {
         ibv_query_qp @ "IBVERBS_1.1"
             (*mut ibv_qp, *mut ibv_qp_attr, c_uint, *mut ibv_qp_init_attr) -> c_int;
         ibv_destroy_qp @ "IBVERBS_1.1" (*mut ibv_qp) -> c_int;
+        ibv_attach_mcast @ "IBVERBS_1.1" (*mut ibv_qp, *const ibv_gid, u16) -> c_int;
+        ibv_detach_mcast @ "IBVERBS_1.1" (*mut ibv_qp, *const ibv_gid, u16) -> c_int;
+        ibv_create_ah @ "IBVERBS_1.1" (*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
+        ibv_destroy_ah @ "IBVERBS_1.1" (*mut ibv_ah) -> c_int;
+        ibv_create_srq @ "IBVERBS_1.1" (*mut ibv_pd, *mut ibv_srq_init_attr) -> *mut ibv_srq;
+        ibv_modify_srq @ "IBVERBS_1.1" (*mut ibv_srq, *mut ibv_srq_attr, c_int) -> c_int;
+        ibv_query_srq @ "IBVERBS_1.1" (*mut ibv_srq, *mut ibv_srq_attr) -> c_int;
+        ibv_destroy_srq @ "IBVERBS_1.1" (*mut ibv_srq) -> c_int;
     }
 }
 
 c_constants! {
     IBV_TRANSPORT_IB: c_int = 0;
     IBV_GID_TYPE_ROCE_V1: u32 = 1;
+    IBV_QPT_XRC_RECV: c_uint = 10;
+
+    IBV_DEVICE_MEM_WINDOW_TYPE_2A: c_uint = 1 << 23;
+    IBV_DEVICE_MANAGED_FLOW_STEERING: c_uint = 1 << 29;
+
+    IBV_SRQ_MAX_WR: c_int = 1;
+    IBV_SRQ_LIMIT: c_int = 1 << 1;
 
     IBV_EVENT_CQ_ERR: c_uint = 0;
     IBV_EVENT_QP_FATAL: c_uint = 1;
     IBV_EVENT_QP_REQ_ERR: c_uint = 2;
     IBV_EVENT_QP_ACCESS_ERR: c_uint = 3;
     IBV_EVENT_COMM_EST: c_uint = 4;
+    IBV_EVENT_SQ_DRAINED: c_uint = 5;
+    IBV_EVENT_PATH_MIG: c_uint = 6;
+    IBV_EVENT_PATH_MIG_ERR: c_uint = 7;
     IBV_EVENT_DEVICE_FATAL: c_uint = 8;
     IBV_EVENT_PORT_ACTIVE: c_uint = 9;
     IBV_EVENT_PORT_ERR: c_uint = 10;
     IBV_EVENT_LID_CHANGE: c_uint = 11;
     IBV_EVENT_PKEY_CHANGE: c_uint = 12;
     IBV_EVENT_SM_CHANGE: c_uint = 13;
+    IBV_EVENT_SRQ_ERR: c_uint = 14;
+    IBV_EVENT_SRQ_LIMIT_REACHED: c_uint = 15;
+    IBV_EVENT_QP_LAST_WQE_REACHED: c_uint = 16;
     IBV_EVENT_CLIENT_REREGISTER: c_uint = 17;
     IBV_EVENT_GID_CHANGE: c_uint = 18;
 
@@ -79,6 +105,9 @@ c_constants! {
     IBV_WR_RDMA_READ: c_uint = 4;
     IBV_WR_ATOMIC_CMP_AND_SWP: c_uint = 5;
     IBV_WR_ATOMIC_FETCH_AND_ADD: c_uint = 6;
+    IBV_WR_LOCAL_INV: c_uint = 7;
+    IBV_WR_BIND_MW: c_uint = 8;
+    IBV_WR_SEND_WITH_INV: c_uint = 9;
 
     IBV_SEND_SIGNALED: c_uint = 1 << 1;
     IBV_SEND_INLINE: c_uint = 1 << 3;
@@ -96,10 +125,16 @@ c_types! {
     }
 
     struct ibv_context_ops {
-        _before_poll_cq: [*mut c_void; 11],
+        _before_alloc_mw: [*mut c_void; 7],
+        alloc_mw: Option<AllocMw>,
+        _bind_mw: *mut c_void,
+        dealloc_mw: Option<DeallocMw>,
+        _before_poll_cq: *mut c_void,
         poll_cq: Option<PollCq>,
         req_notify_cq: Option<ReqNotifyCq>,
-        _before_post_send: [*mut c_void; 12],
+        _before_post_srq_recv: [*mut c_void; 7],
+        post_srq_recv: Option<PostSrqRecv>,
+        _before_post_send: [*mut c_void; 4],
         post_send: Option<PostSend>,
         post_recv: Option<PostRecv>,
         _rest: [*mut c_void; 5],
@@ -199,6 +234,7 @@ c_types! {
     union ibv_async_element as ibv_async_event.element {
         cq: *mut ibv_cq,
         qp: *mut ibv_qp,
+        srq: *mut ibv_srq,
         port_num: c_int,
     }
 
@@ -220,6 +256,14 @@ c_types! {
         handle: u32,
         lkey: u32,
         rkey: u32,
+    }
+
+    struct ibv_mw {
+        context: *mut ibv_context,
+        pd: *mut ibv_pd,
+        rkey: u32,
+        handle: u32,
+        r#type: c_uint,
     }
 
     struct ibv_comp_channel {
@@ -274,6 +318,33 @@ c_types! {
         port_num: u8,
     }
 
+    struct ibv_ah {
+        context: *mut ibv_context,
+        pd: *mut ibv_pd,
+        handle: u32,
+    }
+
+    struct ibv_srq_attr {
+        max_wr: u32,
+        max_sge: u32,
+        srq_limit: u32,
+    }
+
+    struct ibv_srq_init_attr {
+        srq_context: *mut c_void,
+        attr: ibv_srq_attr,
+    }
+
+    struct ibv_srq {
+        context: *mut ibv_context,
+        srq_context: *mut c_void,
+        pd: *mut ibv_pd,
+        handle: u32,
+        mutex: pthread_mutex_t,
+        cond: pthread_cond_t,
+        events_completed: u32,
+    }
+
     struct ibv_qp_cap {
         max_send_wr: u32,
         max_recv_wr: u32,
@@ -286,7 +357,7 @@ c_types! {
         qp_context: *mut c_void,
         send_cq: *mut ibv_cq,
         recv_cq: *mut ibv_cq,
-        srq: *mut c_void,
+        srq: *mut ibv_srq,
         cap: ibv_qp_cap,
         qp_type: c_uint,
         sq_sig_all: c_int,
@@ -327,7 +398,7 @@ c_types! {
         pd: *mut ibv_pd,
         send_cq: *mut ibv_cq,
         recv_cq: *mut ibv_cq,
-        srq: *mut c_void,
+        srq: *mut ibv_srq,
         handle: u32,
         qp_num: u32,
         state: c_uint,
@@ -355,9 +426,16 @@ c_types! {
         rkey: u32,
     }
 
+    struct ibv_wr_ud as ibv_send_wr.wr.ud {
+        ah: *mut ibv_ah,
+        remote_qpn: u32,
+        remote_qkey: u32,
+    }
+
     union ibv_wr_target as ibv_send_wr.wr {
         rdma: ibv_wr_rdma,
         atomic: ibv_wr_atomic,
+        ud: ibv_wr_ud,
     }
 
     struct ibv_mw_bind_info {
@@ -368,7 +446,7 @@ c_types! {
     }
 
     struct ibv_wr_bind_mw as ibv_send_wr.bind_mw {
-        mw: *mut c_void,
+        mw: *mut ibv_mw,
         rkey: u32,
         bind_info: ibv_mw_bind_info,
     }

@@ -1,0 +1,137 @@
+//! Completion queues.
+
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+
+use bareverbs::provider::Notice;
+use bareverbs::{Cq, Error, Result, Status, WorkCompletion};
+
+use super::drain::MARKERS;
+use super::errno::{check, created};
+use super::ffi::*;
+use super::objects::{Armed, CqRecord};
+use super::state::{POLL_BURST, RdmaCore};
+use super::work::completion;
+
+fn entries(depth: u32) -> c_int {
+    depth.saturating_add(MARKERS).try_into().unwrap_or(c_int::MAX)
+}
+
+impl RdmaCore {
+    pub(super) fn add_cq(&mut self, cq: Cq, depth: u32) -> Result<()> {
+        let (create, index) =
+            (self.context.verbs.ibv_create_cq, ptr::without_provenance_mut(cq.index()));
+        // SAFETY: the context and the channel are open.
+        let raw = unsafe {
+            create(self.context.as_ptr(), entries(depth), index, self.channel.as_ptr(), 0)
+        };
+        let record = CqRecord {
+            raw: created(raw, "cq")?,
+            handle: cq,
+            taken: Default::default(),
+            armed: Armed::No,
+            has_overflowed: false,
+        };
+        self.cqs.insert(cq.index(), record);
+        Ok(())
+    }
+
+    pub(super) fn set_cq_depth(&mut self, cq: Cq, depth: u32) -> Result<()> {
+        if self.collect(cq)? > depth as usize {
+            return Err(Error::new(
+                Status::BufferOverflow,
+                "the CQ has more completions than that",
+            ));
+        }
+        let raw = self.cqs.get(cq.index())?.raw.as_ptr();
+        // SAFETY: the CQ is alive.
+        check(unsafe { (self.context.verbs.ibv_resize_cq)(raw, entries(depth)) }, "depth")
+    }
+
+    pub(super) fn remove_cq(&mut self, cq: Cq) -> Result<()> {
+        let raw = self.cqs.get(cq.index())?.raw;
+        // SAFETY: the CQ is alive, and is forgotten next.
+        unsafe { self.destroy(self.context.verbs.ibv_destroy_cq, raw, "cq") }?;
+        self.cqs.remove(cq.index());
+        self.events.forget(|notice| match notice {
+            Notice::Object(kind) => kind.cq() == Some(cq),
+            _ => notice == Notice::Completion(cq),
+        });
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn next_completions(
+        &mut self,
+        cq: Cq,
+        into: &mut [WorkCompletion],
+    ) -> Result<usize> {
+        let record = self.cqs.get_mut(cq.index())?;
+        let mut count = 0;
+        if !record.taken.is_empty() {
+            count = record.taken.len().min(into.len());
+            into.iter_mut().zip(record.taken.drain(..count)).for_each(|(slot, done)| *slot = done);
+        }
+        let (raw, has_overflowed) = (record.raw, record.has_overflowed);
+        match self.take_completions(raw, &mut into[count..]) {
+            Ok(0) if count == 0 && has_overflowed && !into.is_empty() => {
+                Err(Error::new(Status::BufferOverflow, "the CQ has overflowed"))
+            }
+            Ok(taken) => Ok(count + taken),
+            Err(_) if count > 0 => Ok(count),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Moves a CQ's completions to where the next poll finds them, and says how many are there.
+    pub(super) fn collect(&mut self, cq: Cq) -> Result<usize> {
+        self.collect_but(cq, |_| false)
+    }
+
+    /// The same, but drops those that `is_ours` picks.
+    pub(super) fn collect_but(
+        &mut self,
+        cq: Cq,
+        mut is_ours: impl FnMut(&WorkCompletion) -> bool,
+    ) -> Result<usize> {
+        let raw = self.cqs.get(cq.index())?.raw;
+        let mut burst = [WorkCompletion::ZERO; POLL_BURST];
+        loop {
+            let count = self.take_completions(raw, &mut burst)?;
+            let taken = &mut self.cqs.get_mut(cq.index())?.taken;
+            taken.extend(burst[..count].iter().filter(|done| !is_ours(done)));
+            if count < POLL_BURST {
+                return Ok(taken.len());
+            }
+        }
+    }
+
+    /// Fills `into` from the device, as far as that has completions.
+    #[inline]
+    fn take_completions(
+        &mut self,
+        cq: NonNull<ibv_cq>,
+        into: &mut [WorkCompletion],
+    ) -> Result<usize> {
+        let mut count = 0;
+        while count < into.len() {
+            let room = c_int::try_from((into.len() - count).min(POLL_BURST)).unwrap_or(0);
+            // SAFETY: the CQ is alive, and `polled` holds a whole burst.
+            let polled = unsafe { (self.ops.poll_cq)(cq.as_ptr(), room, self.polled.as_mut_ptr()) };
+            if polled < 0 && count == 0 {
+                return Err(Error::new(Status::InternalError, "the driver cannot read the CQ"));
+            }
+            for c in self.polled.iter().take(polled.min(room).try_into().unwrap_or(0)) {
+                into[count] = completion(c, self.qp_contexts.get(c.qp_num));
+                count += usize::from(self.windows.observe(&mut into[count]));
+            }
+            if polled < room {
+                break;
+            }
+        }
+        if self.windows.has_doubts() {
+            self.resolve_doubts();
+        }
+        Ok(count)
+    }
+}

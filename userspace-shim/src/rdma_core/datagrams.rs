@@ -1,0 +1,112 @@
+//! Address handles, and keeping them for the sends that name them.
+//!
+//! Some devices look a handle up only when the datagram leaves. So a QP holds a share in the handle
+//! of every send that can still be in its queue, and the last share destroys it.
+
+use std::collections::{TryReserveError, VecDeque};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use bareverbs::{AddressVector, Ah, Pd, Result};
+
+use super::errno::{self, created};
+use super::ffi::*;
+use super::state::RdmaCore;
+
+pub(super) struct AddressHandle {
+    verbs: &'static Verbs,
+    raw: NonNull<ibv_ah>,
+    pd: Pd,
+}
+
+impl AddressHandle {
+    pub(super) const fn as_ptr(&self) -> *mut ibv_ah {
+        self.raw.as_ptr()
+    }
+}
+
+impl Drop for AddressHandle {
+    fn drop(&mut self) {
+        // SAFETY: it is ours, and its context is open. This fails only for a device that is gone.
+        unsafe { (self.verbs.ibv_destroy_ah)(self.as_ptr()) };
+    }
+}
+
+/// The handles of a QP's latest sends. Unsignalled sends end unseen, but a queue that has taken
+/// `depth` more has finished with them.
+pub(super) struct Recent<T> {
+    handles: VecDeque<T>,
+    depth: usize,
+}
+
+impl<T> Recent<T> {
+    pub(super) const fn new() -> Self {
+        Self { handles: VecDeque::new(), depth: 0 }
+    }
+
+    /// `depth` is what the device's queue really holds.
+    pub(super) fn reserve(&mut self, depth: u32) -> Result<(), TryReserveError> {
+        let depth = self.depth.max(depth as usize);
+        self.handles.try_reserve_exact(depth.saturating_sub(self.handles.len()))?;
+        self.depth = depth;
+        Ok(())
+    }
+
+    /// The queue has taken a send with this handle.
+    #[inline]
+    pub(super) fn push(&mut self, handle: T) {
+        if self.handles.len() >= self.depth {
+            self.handles.pop_front();
+        }
+        self.handles.push_back(handle);
+    }
+
+    pub(super) fn last(&self) -> Option<&T> {
+        self.handles.back()
+    }
+
+    /// The queue is empty.
+    pub(super) fn clear(&mut self) {
+        self.handles.clear();
+    }
+}
+
+impl RdmaCore {
+    /// Makes `ah` stand for a new handle, whether or not it had one.
+    pub(super) fn set_ah(&mut self, ah: Ah, pd: Pd, path: &AddressVector) -> Result<()> {
+        let (verbs, mut attr) = (self.context.verbs, self.context.ah_attr(*path)?);
+        let raw_pd = self.pds.get(pd.index())?.as_ptr();
+        // SAFETY: the PD is alive.
+        let raw = unsafe { (verbs.ibv_create_ah)(raw_pd, &mut attr) };
+        // On RoCE, Linux looks the peer's link address up here.
+        if raw.is_null() && matches!(errno::last(), libc::ETIMEDOUT | libc::ENETUNREACH) {
+            return Err(errno::error(libc::EHOSTUNREACH, "the path's destination"));
+        }
+        self.ahs
+            .insert(ah.index(), Rc::new(AddressHandle { verbs, raw: created(raw, "path")?, pd }));
+        Ok(())
+    }
+
+    /// libibverbs cannot change a handle.
+    pub(super) fn replace_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
+        self.set_ah(ah, self.ahs.get(ah.index())?.pd, path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handle_is_held_until_a_whole_queue_of_sends_has_followed_it() {
+        let (first, other, mut recent) = (Rc::new(()), Rc::new(()), Recent::new());
+        recent.reserve(3).unwrap();
+        let room = recent.handles.capacity();
+        recent.push(Rc::clone(&first));
+        let shares = [(); 3].map(|()| {
+            recent.push(Rc::clone(&other));
+            Rc::strong_count(&first)
+        });
+        assert_eq!((shares, recent.handles.capacity()), ([2, 2, 1], room));
+    }
+}
