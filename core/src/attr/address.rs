@@ -35,15 +35,19 @@ impl Grh {
     pub fn from_prefix(received: &[u8]) -> Option<Self> {
         let (grh, _) = Self::read_from_prefix(received).ok()?;
         let ipv4: &[u8; 20] = grh.as_bytes().last_chunk()?;
-        // The bytes before an IPv4 header are undefined, so only its checksum tells it apart.
+        // The bytes before an IPv4 header are undefined, so if they pass for IPv6 only its checksum
+        // tells it apart. Otherwise it needs none, and over Soft-RoCE's loopback it has none.
+        let may_be_ipv6 = grh.version_class_flow.get() >> 28 == 6;
         let words = ipv4.as_chunks::<2>().0.iter().map(|&word| u16::from_be_bytes(word));
         let is_sound = words.map(u32::from).sum::<u32>().is_multiple_of(0xffff);
         match *ipv4 {
-            [0x45, class, .., hops, 17, _, _, a, b, c, d, e, f, g, h] if is_sound => {
+            [0x45, class, .., hops, 17, _, _, a, b, c, d, e, f, g, h]
+                if is_sound || !may_be_ipv6 =>
+            {
                 let ends = [[a, b, c, d], [e, f, g, h]].map(|ip| Ipv4Addr::from(ip).into());
                 Some(Self::new(ends[0], ends[1]).with_traffic_class(class).with_hop_limit(hops))
             }
-            _ => (grh.version_class_flow.get() >> 28 == 6).then_some(grh),
+            _ => may_be_ipv6.then_some(grh),
         }
     }
 
