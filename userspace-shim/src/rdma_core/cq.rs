@@ -6,6 +6,7 @@ use std::ptr::{self, NonNull};
 use bareverbs::provider::Notice;
 use bareverbs::{Cq, Error, Result, Status, WorkCompletion};
 
+use super::capabilities::is_soft_roce;
 use super::drain::MARKERS;
 use super::errno::{check, created};
 use super::ffi::*;
@@ -121,7 +122,11 @@ impl RdmaCore {
             if polled < 0 && count == 0 {
                 return Err(Error::new(Status::InternalError, "the driver cannot read the CQ"));
             }
-            for c in self.polled.iter().take(polled.min(room).try_into().unwrap_or(0)) {
+            for c in self.polled.iter_mut().take(polled.min(room).try_into().unwrap_or(0)) {
+                // Soft-RoCE hands over the kernel's flag, which has another meaning in libibverbs.
+                if c.wc_flags & IBV_WC_IP_CSUM_OK != 0 && is_soft_roce(&self.attr) {
+                    c.wc_flags |= IBV_WC_WITH_INV;
+                }
                 into[count] = completion(c, self.qp_contexts.get(c.qp_num));
                 count += usize::from(self.windows.observe(&mut into[count]));
             }

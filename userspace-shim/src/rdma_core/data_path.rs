@@ -86,12 +86,11 @@ unsafe impl DataPath for RdmaCore {
         let found = post.and_then(|post| Ok((post, self.raw_srq(srq)?)));
         let (post, raw) = found.map_err(|error| PostError::new(0, error))?;
         let (first, count) = self.chain.link_recvs(requests);
-        // SAFETY: the SRQ is alive, and the caller vouches for the requests' memory.
-        if count > 0
-            && let Err((index, error)) = unsafe { hand_over(post, raw, first) }
-        {
+        if count > 0 {
+            // SAFETY: the SRQ is alive, and the caller vouches for the requests' memory.
+            let posted = unsafe { hand_over(post, raw, first) };
             // An SRQ's doorbell is a word in memory, so a failure is a refusal.
-            return Err(PostError::new(index.unwrap_or(0), error));
+            posted.map_err(|(index, error)| PostError::new(index.unwrap_or(0), error))?;
         }
         all_of(requests.len(), count)
     }

@@ -109,6 +109,9 @@ c_constants! {
     IBV_WR_BIND_MW: c_uint = 8;
     IBV_WR_SEND_WITH_INV: c_uint = 9;
 
+    IBV_WC_IP_CSUM_OK: c_uint = 1 << 2;
+    IBV_WC_WITH_INV: c_uint = 1 << 3;
+
     IBV_SEND_SIGNALED: c_uint = 1 << 1;
     IBV_SEND_INLINE: c_uint = 1 << 3;
 }

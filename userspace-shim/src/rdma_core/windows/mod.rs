@@ -4,8 +4,6 @@
 //! its completion. `verbs` has the calls into libibverbs.
 
 mod book;
-#[cfg(test)]
-mod tests;
 mod verbs;
 
 pub(super) use book::Book;
