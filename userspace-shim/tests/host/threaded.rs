@@ -1,11 +1,59 @@
+use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Barrier, mpsc};
+use std::sync::{Arc, Barrier, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 use std::{io, thread};
 
-use bareverbs::{Access, AckTimeout, ConnectParams, Refused, Request, Status};
+use bareverbs::{Access, AckTimeout, ConnectParams, Refused, Request, SharedDevice, Status};
 
 use crate::rig::{A, B, LONG, Network, PORT, Queues, SHORT};
+
+struct Task(mpsc::Sender<()>);
+
+impl Wake for Task {
+    fn wake(self: Arc<Self>) {
+        let _ = self.0.send(());
+    }
+}
+
+/// Checks that `future` is pending, runs `cause`, and then polls it only when it is woken.
+fn woken_by<T>(future: impl Future<Output = T>, cause: impl FnOnce()) -> T {
+    let (sender, wakes) = mpsc::channel();
+    let (waker, mut future) = (Waker::from(Arc::new(Task(sender))), pin!(future));
+    let mut poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
+    assert!(poll().is_pending());
+    cause();
+    loop {
+        wakes.recv_timeout(LONG).expect("a wake-up was lost");
+        if let Poll::Ready(output) = poll() {
+            return output;
+        }
+    }
+}
+
+#[test]
+fn futures_need_no_runner_but_the_thread() -> io::Result<()> {
+    let network = Network::new()?;
+    let (a, b) = (network.open(A)?.into_threaded()?, network.open(B)?.into_threaded()?);
+    let (ours, theirs) = (a.with(Queues::new)?, b.with(Queues::new)?);
+    let (listener, params) = (b.with(|device| device.listen((B, PORT), 1))?, ConnectParams::new());
+
+    let mut active = None;
+    let passive = woken_by(b.request(listener), || {
+        active = a.with(|device| device.connect(ours.qp, (B, PORT), &params)).ok();
+    })?;
+    let active = active.unwrap();
+    woken_by(a.connected(active), || {
+        b.with(|device| device.accept(passive, theirs.qp, &params)).unwrap();
+    })?;
+
+    b.with(|device| theirs.receive(device, 5))?;
+    let send = || a.with(|device| ours.send(device, b"hello")).unwrap();
+    assert_eq!(*woken_by(b.completion(theirs.cq), send)?.buffer().unwrap(), *b"hello");
+    woken_by(b.disconnected(passive), || a.with(|device| device.disconnect(active)).unwrap())?;
+    Ok(())
+}
 
 #[test]
 fn a_peer_writes_and_reads_while_the_program_does_nothing() -> io::Result<()> {
