@@ -74,4 +74,27 @@ define_cases!(
         }
         a.device.destroy_pd(pd)?;
     }
+
+    fn a_posted_send_survives_a_change_to_its_handle(a: &mut End, b: &mut End) {
+        let to = datagram_ends(a, b)?;
+        a.hold_sends(b)?;
+        (0..2).for_each(|_| b.await_message(64));
+        a.post(Request::send_to(Inline(b"held"), to));
+        a.device.modify_ah(to.ah(), &a.path_to(b).with_service_level(1))?;
+        a.modify(QpAttr::to(QpState::Rts));
+        a.tell(b, to, b"next");
+        a.done(b);
+        assert_eq!([b.datagram(a), b.datagram(a)], [b"held", b"next"]);
+    }
+
+    fn a_qp_stops_with_sends_whose_handle_is_gone(a: &mut End, b: &mut End) {
+        a.pd = a.device.create_pd()?;
+        let to = datagram_ends(a, b)?;
+        a.hold_sends(b)?;
+        (0..SIZES.send_depth()).for_each(|_| a.post(Request::send_to((), to)));
+        a.device.destroy_ah(to.ah())?;
+        a.device.destroy_qp(a.qp)?;
+        (0..SIZES.send_depth()).for_each(|_| _ = a.ends_with(b, Flushed));
+        a.device.destroy_pd(a.pd)?;
+    }
 );

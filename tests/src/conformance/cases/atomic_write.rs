@@ -67,4 +67,19 @@ define_cases!(
             refused(a.device.post_send(a.qp, request()), NotSupported);
         }
     }
+
+    fn it_keeps_its_place_in_a_batch(a: &mut End, b: &mut End) {
+        both_need(a, b, Capabilities::ATOMIC_WRITE)?;
+        connect(a, b);
+        let target = b.exposed(&blank(8), Access::REMOTE_WRITE);
+        let mut batch = a.device.batch(a.qp)?;
+        batch.post_send(Request::write(Inline(b"replaced"), target.remote()))?;
+        batch
+            .post_send(Request::atomic_write(target.remote(), u64::from_ne_bytes(*b"the word")))?;
+        batch.post_send(Request::write(Inline(b"one"), target.remote()))?;
+        drop(batch);
+        let opcodes = [(); 3].map(|()| a.done(b).opcode());
+        assert_eq!(opcodes, [Opcode::Write, Opcode::AtomicWrite, Opcode::Write]);
+        assert_eq!(contents(&target), b"one word");
+    }
 );

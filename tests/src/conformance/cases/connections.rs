@@ -319,4 +319,13 @@ define_cases!(
         a.device.destroy_qp(a.qp)?;
         b.device.destroy_qp(b.qp)?;
     }
+
+    fn both_qps_get_the_service_level_that_was_asked_for(a: &mut End, b: &mut End) {
+        let endpoints = request(a, b, &PLAIN.with_service_level(5))?;
+        accept(a, b, endpoints, &PLAIN);
+        for end in [&*a, &*b] {
+            assert_eq!(end.device.query_qp(end.qp)?.path().service_level(), 5);
+        }
+        a.reaches(b);
+    }
 );

@@ -37,9 +37,10 @@ define_cases!(
         a.tell(b, to, b"four");
         let received = b.message(a);
         let ips = [a.ip, b.ip].map(|ip| Gid::from(ip).octets()[12..].to_vec()).concat();
-        assert_eq!((&received[20..22], &received[28..30]), (&[0x45, 0x68][..], &[9, 17][..]));
+        let hops = if a.shows(LinuxBug::RouteHopLimit, received[28] == 64) { 64 } else { 9 };
+        assert_eq!((&received[20..22], &received[28..30]), (&[0x45, 0x68][..], &[hops, 17][..]));
         assert_eq!(received[32..40], ips);
-        assert_eq!(Grh::from_prefix(&received), Some(grh));
+        assert_eq!(Grh::from_prefix(&received), Some(grh.with_hop_limit(hops)));
     }
 
     fn the_prefix_and_the_payload_can_have_a_segment_each(a: &mut End, b: &mut End) {

@@ -56,12 +56,18 @@ define_cases!(
         until(a, b, "the send to start", |a, _| has_started(a).then_some(()));
         a.modify(DRAIN);
         linger(a, b);
-        assert_eq!((a.device.query_qp(a.qp)?.is_draining(), a.take_event()), (true, None));
-        refused(a.device.modify_qp(a.qp, &QpAttr::ZERO.with_retry_count(1)), InvalidState);
+        let early = a.device.modify_qp(a.qp, &QpAttr::ZERO.with_retry_count(1));
+        let is_draining = a.device.query_qp(a.qp)?.is_draining();
 
         b.await_message(4);
-        assert_eq!((b.message(a), a.done(b).byte_len()), (b"slow".to_vec(), 4));
         assert_eq!(a.event(b), EventKind::SendQueueDrained(a.qp));
+        let is_unfinished = a.device.peek_cq(a.cq)? == 0;
+        if a.shows(LinuxBug::EarlyDrain, is_unfinished) {
+            return Ok(());
+        }
+        assert!(is_draining && !is_unfinished);
+        refused(early, InvalidState);
+        assert_eq!((b.message(a), a.done(b).byte_len()), (b"slow".to_vec(), 4));
         a.modify(QpAttr::ZERO.with_retry_count(5).with_path(a.path_to(b)));
         a.modify(QpAttr::to(Rts));
         assert_eq!(a.device.query_qp(a.qp)?.retry_count(), 5);
@@ -132,5 +138,16 @@ define_cases!(
         a.modify(QpAttr::to(Reset));
         assert!(is_waiting(a));
         until(a, b, "the end of time-wait", |a, _| (!is_waiting(a)).then_some(()));
+    }
+
+    fn a_queue_that_has_gone_round_drains_too(a: &mut End, b: &mut End) {
+        needs(a, Capabilities::DRAIN)?;
+        a.replace_qp(a.config(QpSizes::new(1, 1).with_max_inline(1)));
+        connect(a, b);
+        let target = b.exposed(&[0], Access::REMOTE_WRITE);
+        (0..8).for_each(|_| _ = a.perform(b, Request::write(Inline(b"x"), target.remote())));
+        a.modify(DRAIN);
+        a.raises(b, EventKind::SendQueueDrained, LinuxBug::EndlessDrain);
+        a.modify(QpAttr::to(Reset));
     }
 );

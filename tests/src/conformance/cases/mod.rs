@@ -2,6 +2,7 @@
 
 mod address_handles;
 mod agents;
+mod allocation;
 mod arming;
 mod atomic_write;
 mod atomics;

@@ -60,7 +60,10 @@ define_cases!(
         b.await_message(4);
         a.perform(b, Request::send(Inline(b"five!")));
         a.perform(b, Request::send(Inline(b"four")));
-        assert_eq!(b.message(a), b"four");
+        let received = b.next(a);
+        if !b.shows(LinuxBug::VagueReceiveError, received.status() == LocalOperationError) {
+            assert_eq!((received.status(), received.bytes()), (Success, b"four".to_vec()));
+        }
     }
 
     fn nothing_that_needs_an_answer_can_be_posted(a: &mut End, b: &mut End) {

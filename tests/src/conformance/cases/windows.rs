@@ -4,7 +4,7 @@ use WindowType::{One, Two};
 use bareverbs::raw::{Binding, Operation, Payload, SendRequest};
 
 use super::prelude::*;
-use crate::conformance::harness::raw::{Region, expect, make_raw, post};
+use crate::conformance::harness::raw::{Region, expect, make_raw, post, take, unsignalled};
 
 /// A window, and 64 blank bytes that peers reach only through windows.
 struct Scene {
@@ -58,6 +58,15 @@ impl Scene {
     }
 }
 
+impl End {
+    #[track_caller]
+    fn fails_to_bind(&mut self, peer: &mut Self) {
+        let mut failed = self.next(peer);
+        self.assert_status(failed.status(), WindowBindError, (LinuxBug::LostLocalError, Flushed));
+        assert!(failed.take::<Exposed>().is_some());
+    }
+}
+
 fn opens_only_its_part(a: &mut End, b: &mut End, window_type: WindowType) -> Outcome {
     let scene = Scene::new(a, b, window_type)?;
     let unbound = b.device.query_window(scene.window)?;
@@ -78,7 +87,12 @@ fn opens_only_its_part(a: &mut End, b: &mut End, window_type: WindowType) -> Out
     assert_eq!(contents(&scene.memory), framed(&bytes, 8));
     let room = a.buffer(&blank(48));
     assert_eq!(a.perform(b, Request::read(room, at)).bytes(), bytes);
-    scene.assert_closed(a, b, at.offset(41));
+    a.post(Request::write(Inline(b"overlaps"), at.offset(41)));
+    let status = a.next(b).status();
+    if !b.shows(LinuxBug::UnboundedWindow, status == Success) {
+        assert_eq!((status, contents(&scene.memory)), (RemoteAccessError, framed(&bytes, 8)));
+        b.breaks_with(a, EventKind::QpAccessError);
+    }
     Ok(())
 }
 
@@ -157,8 +171,9 @@ define_cases!(
         let new = scene.bind(a, b, 8..16, Access::REMOTE_WRITE);
         a.perform(b, Request::write(Inline(b"rebound!"), new));
         scene.post_bind(b, 0..8, Access::REMOTE_WRITE);
-        assert!(b.ends_with(a, WindowBindError).take::<Exposed>().is_some());
-        assert_eq!(b.state(), QpState::Error);
+        b.fails_to_bind(a);
+        let attr = b.device.query_window(scene.window)?;
+        assert_eq!((b.state(), attr.is_bound(), attr.rkey()), (QpState::Error, true, new.rkey()));
     }
 
     fn a_local_invalidation_ends_the_key(a: &mut End, b: &mut End) {
@@ -240,5 +255,106 @@ define_cases!(
         a.perform(b, Request::write(Inline(b"raw bind"), at));
         assert_eq!(region.contents(), framed(b"raw bind", 4));
         refused(b.device.raw().deregister(region.mr), Busy);
+    }
+
+    fn type_2_ends_when_its_qp_is_reset_and_can_be_bound_again(a: &mut End, b: &mut End) {
+        let scene = Scene::new(a, b, Two)?;
+        let old = scene.bind(a, b, 0..8, Access::REMOTE_WRITE);
+        reset(a, b);
+        assert!(!b.device.query_window(scene.window)?.is_bound());
+        connect(a, b);
+        scene.assert_closed(a, b, old);
+        let new = scene.bind(a, b, 0..8, Access::REMOTE_WRITE);
+        a.perform(b, Request::write(Inline(b"reopened"), new));
+        assert_eq!(contents(&scene.memory)[..8], *b"reopened");
+    }
+
+    fn a_bind_behind_a_stuck_send_does_not_outlast_its_qp(a: &mut End, b: &mut End) {
+        let scene = Scene::new(a, b, Two)?;
+        b.post(Request::send(()));
+        scene.post_bind(b, 0..8, Access::REMOTE_WRITE);
+        linger(a, b);
+        b.device.destroy_qp(b.qp)?;
+        (0..2).for_each(|_| _ = b.ends_with(a, Flushed));
+        assert!(!b.device.query_window(scene.window)?.is_bound());
+        new_pair(a, b, b.config(SIZES));
+        let at = scene.bind(a, b, 0..8, Access::REMOTE_WRITE);
+        b.perform(a, Request::invalidate(at.rkey()));
+        b.device.revoke(scene.memory)?;
+    }
+
+    fn a_window_outlives_a_bind_that_never_ran(a: &mut End, b: &mut End) {
+        let scene = Scene::new(a, b, One)?;
+        b.hold_sends(a)?;
+        let unborn = scene.post_bind(b, 0..8, Access::REMOTE_WRITE);
+        b.modify(QpAttr::to(QpState::Error));
+        b.ends_with(a, Flushed);
+        new_pair(a, b, b.config(SIZES));
+        scene.assert_closed(a, b, unborn);
+        let at = scene.bind(a, b, 0..8, Access::REMOTE_WRITE);
+        a.perform(b, Request::write(Inline(b"at last!"), at));
+    }
+
+    fn a_bind_fails_if_its_window_is_destroyed_first(a: &mut End, b: &mut End) {
+        let scene = Scene::new(a, b, One)?;
+        b.hold_sends(a)?;
+        scene.post_bind(b, 0..8, Access::REMOTE_WRITE);
+        b.device.destroy_window(scene.window)?;
+        let successor = b.device.create_window(b.pd, One)?;
+        b.modify(QpAttr::to(QpState::Rts));
+        b.post(Request::send(()));
+        b.fails_to_bind(a);
+        b.ends_with(a, Flushed);
+        assert!(!b.device.query_window(successor)?.is_bound());
+        b.device.revoke(scene.memory)?;
+    }
+
+    fn invalidating_it_twice_is_invalidating_it_once(a: &mut End, b: &mut End) {
+        let scene = Scene::new(a, b, Two)?;
+        let key = scene.bind(a, b, 0..8, Access::REMOTE_WRITE).rkey();
+        b.post(Request::invalidate(key));
+        let again = b.device.post_send(b.qp, Request::invalidate(key)).map_err(Refused::discard);
+        b.done(a);
+        if !b.shows(LinuxBug::FatalInvalidation, again.is_err_and(|it| it.status() == InvalidState))
+        {
+            again?;
+            b.done(a);
+        }
+        scene.bind(a, b, 0..8, Access::REMOTE_WRITE);
+    }
+
+    fn a_uc_qp_binds_and_invalidates_too(a: &mut End, b: &mut End) {
+        switch_to_uc(a, b)?;
+        let scene = Scene::new(a, b, Two)?;
+        let at = scene.bind(a, b, 0..8, Access::REMOTE_WRITE);
+        b.post_recv((), 0);
+        a.perform(b, Request::write(Inline(b"unacked!"), at).with_immediate(1));
+        b.done(a);
+        b.perform(a, Request::invalidate(at.rkey()));
+        assert_eq!(b.device.revoke(scene.memory)?[..8], *b"unacked!");
+    }
+
+    fn one_raw_list_can_bind_invalidate_and_bind_unsignalled(a: &mut End, b: &mut End) {
+        needs(b, Capabilities::WINDOWS_2)?;
+        make_raw(b, 8, |config| config);
+        connect(a, b);
+        let region = Region::new(b, &blank(8), Access::LOCAL_WRITE | Access::BIND_WINDOW)?;
+        let window = b.device.create_window(b.pd, Two)?;
+        let first = b.device.query_window(window)?.rkey().next_tag();
+        let at = |key| RemoteAddr::new(region.remote().address(), key);
+        let bind = |key| {
+            Operation::Bind(Binding::new(window, region.mr, at(key), 8, Access::REMOTE_WRITE))
+        };
+        let request = |operation| SendRequest::new(7, operation, Payload::Segments(&[]));
+        let silent = [bind(first), Operation::Invalidate(first), bind(first.next_tag())];
+        let [one, two, three] = silent.map(request).map(unsignalled);
+        a.post_recv((), 0);
+        post(b, &[one, two, three, request(Operation::Send)])?;
+        assert_eq!((expect(b, a, 7, Success).opcode(), take(b)), (Opcode::Send, None));
+        a.done(b);
+        assert_eq!(b.device.query_window(window)?.rkey(), first.next_tag());
+        a.perform(b, Request::write(Inline(b"silently"), at(first.next_tag())));
+        b.device.destroy_qp(b.qp)?;
+        b.device.raw().deregister(region.mr)?;
     }
 );

@@ -5,6 +5,7 @@ mod checks;
 mod connect;
 mod datagrams;
 mod end;
+mod heap;
 pub(super) mod raw;
 mod runner;
 mod wait;
@@ -16,6 +17,7 @@ pub(super) use connect::{Terms, connect, connect_with, new_pair, reset, switch_t
 pub(super) use datagrams::{PREFIX, QKEY, datagram_ends};
 pub use end::End;
 pub(super) use end::SIZES;
+pub(super) use heap::without_allocating;
 pub use runner::{Backend, Counts, Verdict, run};
 pub use wait::{Clock, until};
 pub(super) use wait::{Finished, linger};

@@ -3,9 +3,11 @@
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use bareverbs::{Completion, EventKind, Instant, Qp, QpState, Request, Source, Status};
+use bareverbs::{
+    Capabilities, Completion, EventKind, Instant, Qp, QpAttr, QpState, Request, Source, Status,
+};
 
-use super::End;
+use super::{End, Outcome, needs};
 use crate::conformance::LinuxBug;
 
 /// How long anything may take. Only a failure waits this long.
@@ -168,6 +170,15 @@ impl End {
             event = event.or_else(|| within(PATIENCE, self, peer, |end, _| end.take_event()));
             assert_eq!(event, Some(kind(self.qp)));
         }
+    }
+
+    /// Has the end's own QP hold what is posted from now on.
+    #[track_caller]
+    pub(crate) fn hold_sends(&mut self, peer: &mut Self) -> Outcome {
+        needs(self, Capabilities::DRAIN)?;
+        self.modify(QpAttr::to(QpState::Sqd).with_notify_drained(true));
+        assert_eq!(self.event(peer), EventKind::SendQueueDrained(self.qp));
+        Ok(())
     }
 
     /// Waits for the next event that is not about a port.
