@@ -40,7 +40,7 @@ impl QpRecord {
     fn note(&mut self, kind: EventKind) -> bool {
         match kind {
             // Soft-RoCE raises it unasked.
-            EventKind::SendQueueDrained(_) => return self.attr.notify_drained(),
+            EventKind::SendQueueDrained(_) => return std::mem::take(&mut self.awaits_drain),
             EventKind::LastWqeReached(_) => self.has_left_srq = true,
             EventKind::PathMigrated(_) => {
                 let (attr, path) = (self.attr, self.attr.alternate_path());

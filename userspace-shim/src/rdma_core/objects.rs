@@ -47,6 +47,8 @@ pub(super) struct QpRecord {
     pub(super) window_room: u32,
     /// The device has said that it takes no more from its SRQ, or has had long enough to.
     pub(super) has_left_srq: bool,
+    /// The program has asked for an event when its drain ends, and has not had it.
+    pub(super) awaits_drain: bool,
     pub(super) groups: Vec<Membership>,
     pub(super) flow: Option<Flow>,
 }

@@ -44,6 +44,7 @@ impl RdmaCore {
             recent: Recent::new(),
             window_room: 0,
             has_left_srq: false,
+            awaits_drain: false,
             groups: Vec::new(),
             flow: None,
         };
@@ -80,6 +81,8 @@ impl RdmaCore {
             Some(QpState::Error) => return self.stop(qp),
             Some(QpState::Reset) => return self.reset(qp, change),
             Some(QpState::Rts) => self.finish_send_error(qp)?,
+            // The event of an earlier drain must not be taken for this one's.
+            Some(QpState::Sqd) => while self.read_async_events() {},
             _ => {}
         }
         let record = self.qps.get_mut(qp.index())?;
@@ -91,10 +94,7 @@ impl RdmaCore {
             self.context.modify_qp(record.raw, change)?;
             record.flow = flow.or(record.flow.take());
         }
-        if mask.contains(QpMask::STATE) && record.attr.state() != change.state() {
-            // Each drain asks for its own event.
-            record.attr = record.attr.with_notify_drained(false).with_mask(record.attr.mask());
-        }
+        record.awaits_drain |= mask.contains(QpMask::NOTIFY_DRAINED) && change.notify_drained();
         record.attr.apply(change);
         Ok(())
     }
@@ -122,7 +122,8 @@ impl RdmaCore {
         }
         let record = self.qps.get_mut(qp.index())?;
         record.recent.clear();
-        (record.attr, record.has_left_srq, record.flow) = (RESET, false, None);
+        (record.attr, record.flow) = (RESET, None);
+        (record.has_left_srq, record.awaits_drain) = (false, false);
         Ok(())
     }
 
