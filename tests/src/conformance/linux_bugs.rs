@@ -34,6 +34,8 @@ linux_bugs! {
         a retry. The RNR NAK does not set `sent_psn_nak`.",
     NoCommEstablished: "The first packet for a QP in `Rtr` raises no event. The driver never \
         raises `IB_EVENT_COMM_EST`.",
+    NoUcInvalidation: "A UC QP binds a type 2 window but fails a request to invalidate it. \
+        `rxe_wr_opcode_info` lists that operation only for RC.",
     QpOutlivesCq: "A QP whose send CQ overflows gets no `QpFatal`. `do_complete` ignores the \
         failure of `rxe_cq_post`.",
     RouteHopLimit: "A unicast path gets the hop limit of Linux's route in place of its own. \
@@ -47,4 +49,6 @@ linux_bugs! {
     VagueReceiveError: "A receive that is too short or not writable completes as \
         `LocalOperationError` and fails its QP, even a UC one, and an RC sender gets \
         `RemoteOperationError`. `send_data_in` takes both for a malformed request.",
+    WrongSrqPd: "A receive of an SRQ fails on a QP of another PD. `send_data_in` checks its \
+        memory against the QP's PD.",
 }

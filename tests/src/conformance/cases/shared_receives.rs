@@ -243,4 +243,18 @@ define_cases!(
         let received = expect(b, a, u64::MAX, Success);
         assert_eq!((received.qp_context(), room.contents()), (0xb, b"four".to_vec()));
     }
+
+    fn its_own_pd_is_the_one_that_counts_for_its_receives(a: &mut End, b: &mut End) {
+        let srq = prepare(a, b, SrqAttr::new(1))?;
+        stock(b, srq, 0..1, 5);
+        b.pd = b.device.create_pd()?;
+        new_pair(a, b, b.config(SIZES).with_srq(srq));
+        a.post(Request::send(Inline(b"moved")));
+        let (sent, received) = (a.next(b), b.next(a));
+        if b.shows(LinuxBug::WrongSrqPd, received.status() == LocalOperationError) {
+            assert_eq!(b.event(a), EventKind::LastWqeReached(b.qp));
+        } else {
+            assert_eq!((sent.status(), received.bytes()), (Success, b"moved".to_vec()));
+        }
+    }
 );

@@ -19,13 +19,16 @@ fn step(a: &End, b: &End, state: QpState) -> QpAttr {
 }
 
 #[track_caller]
-fn go_to(a: &mut End, b: &End, goal: QpState) {
+fn go_to(a: &mut End, b: &mut End, goal: QpState) {
     for state in STATES {
         a.modify(step(a, b, state));
         if state == goal {
             break;
         }
     }
+    // Even an idle queue takes a moment to drain.
+    let has_settled = |a: &End| !a.device.query_qp(a.qp).unwrap().is_draining();
+    until(a, b, "the drain", |a, _| has_settled(a).then_some(()));
     assert_eq!(a.state(), goal);
 }
 

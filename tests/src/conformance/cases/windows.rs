@@ -330,7 +330,9 @@ define_cases!(
         b.post_recv((), 0);
         a.perform(b, Request::write(Inline(b"unacked!"), at).with_immediate(1));
         b.done(a);
-        b.perform(a, Request::invalidate(at.rkey()));
+        b.post(Request::invalidate(at.rkey()));
+        let status = b.next(a).status();
+        b.assert_status(status, Success, (LinuxBug::NoUcInvalidation, Flushed));
         assert_eq!(b.device.revoke(scene.memory)?[..8], *b"unacked!");
     }
 
@@ -356,5 +358,24 @@ define_cases!(
         a.perform(b, Request::write(Inline(b"silently"), at(first.next_tag())));
         b.device.destroy_qp(b.qp)?;
         b.device.raw().deregister(region.mr)?;
+    }
+
+    fn a_peers_invalidation_can_be_read_before_the_bind(a: &mut End, b: &mut End) {
+        needs(a, Capabilities::WINDOWS_2)?;
+        let (recv_cq, send_cq) = (b.cq, b.device.create_cq(2)?);
+        b.replace_qp(b.config(SIZES).with_send_cq(send_cq));
+        let scene = Scene::new(a, b, Two)?;
+        let at = scene.post_bind(b, 0..8, Access::REMOTE_WRITE);
+        a.post_recv((), 0);
+        b.post_recv((), 0);
+        b.post(Request::send(()));
+        a.done(b);
+        a.perform(b, Request::send_invalidate((), at.rkey()));
+        assert_eq!(b.done(a).invalidated(), Some(at.rkey()));
+        b.cq = send_cq;
+        (0..2).for_each(|_| _ = b.done(a));
+        assert!(!b.device.query_window(scene.window)?.is_bound());
+        scene.bind(a, b, 0..8, Access::REMOTE_WRITE);
+        b.cq = recv_cq;
     }
 );
