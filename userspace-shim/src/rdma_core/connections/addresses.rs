@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use bareverbs::{Error, Port, Result, Status};
 
-use super::id::Id;
+use super::id::{Id, Space};
 use super::state::Connections;
 use crate::rdma_core::context::gid;
 use crate::rdma_core::ffi::{RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY};
@@ -14,19 +14,20 @@ pub(super) const NOT_OURS: Error =
 
 impl Connections {
     /// A new identifier at `address`: one of the device's, or unspecified for all of its family.
-    pub(super) fn bound_to(&self, mut address: SocketAddr) -> Result<Id> {
+    pub(super) fn bound_to(&self, space: Space, mut address: SocketAddr) -> Result<Id> {
         if is_link_local(address.ip()) {
             let (_, interface) =
                 self.own_ips().find(|(ip, _)| *ip == address.ip()).ok_or(NOT_OURS)?;
             address = in_scope(address, interface);
         }
-        let id = self.channel.create_id()?;
+        let id = self.channel.create_id(space)?;
         id.set_option(RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, 1i32)?;
         id.bind(address).map_err(|error| match error.status() {
             Status::AddressInUse | Status::AccessViolation => Error::new(error.status(), "port"),
             // Linux blames the address when either of two claims to a port is for all addresses.
             Status::InvalidAddress
-                if address.port() != 0 && self.bound_to((address.ip(), 0).into()).is_ok() =>
+                if address.port() != 0
+                    && self.bound_to(space, (address.ip(), 0).into()).is_ok() =>
             {
                 Error::new(Status::AddressInUse, "port")
             }
@@ -39,13 +40,18 @@ impl Connections {
 
     /// A new identifier from which to reach `peer`. Unless `local` names one, its address is the one
     /// that Linux routes from, or else the device's first of that family.
-    pub(super) fn bound_towards(&self, local: Option<SocketAddr>, peer: SocketAddr) -> Result<Id> {
+    pub(super) fn bound_towards(
+        &self,
+        space: Space,
+        local: Option<SocketAddr>,
+        peer: SocketAddr,
+    ) -> Result<Id> {
         let none =
             Error::new(Status::InvalidAddress, "the device has no address to reach the peer from");
         let port = local.map_or(0, |local| local.port());
         if let Some(local) = local.filter(|local| !local.ip().is_unspecified()) {
             return if local.is_ipv4() == peer.is_ipv4() {
-                self.bound_to(local)
+                self.bound_to(space, local)
             } else {
                 Err(none)
             };
@@ -54,7 +60,8 @@ impl Connections {
             ip.is_ipv4() == peer.is_ipv4() && is_link_local(*ip) == is_link_local(peer.ip())
         };
         let choices = routed_source(peer).into_iter().chain(self.own_ips().map(|(ip, _)| ip));
-        let mut tries = choices.filter(suits).map(|ip| self.bound_to(SocketAddr::new(ip, port)));
+        let mut tries =
+            choices.filter(suits).map(|ip| self.bound_to(space, SocketAddr::new(ip, port)));
         tries.find(|tried| !matches!(tried, Err(NOT_OURS))).unwrap_or(Err(none))
     }
 

@@ -1,4 +1,4 @@
-//! The steps from a connect to its request: the peer's link address, and then a path.
+//! The steps from a connect or a lookup to its request: the peer's link address, and then a path.
 //!
 //! Linux always asks for the path's full MTU and its own service level, and lets a path be given only
 //! to an identifier that has none. So asking for others takes a second identifier, which gets the
@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use bareverbs::{ConnectParams, Mtu, Qpn, Result};
 
 use super::addresses::{NOT_OURS, beside};
-use super::id::Id;
+use super::id::{Id, Space};
 use crate::rdma_core::ffi::*;
 
 /// A request that has had no answer yet.
@@ -39,7 +39,13 @@ impl Attempt {
 
     /// `id` is bound, and nothing more.
     pub(super) fn start(&self, id: &Id) -> Result<()> {
-        id.set_option(RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, self.params.ack_timeout().get())?;
+        if id.space() == Space::Connections {
+            id.set_option(
+                RDMA_OPTION_ID,
+                RDMA_OPTION_ID_ACK_TIMEOUT,
+                self.params.ack_timeout().get(),
+            )?;
+        }
         // Left alone, it is what the administrator has set for the port.
         if self.params.traffic_class() != 0 {
             id.set_option(RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, self.params.traffic_class())?;

@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use bareverbs::provider::{ConnectionRequest, Connector, Progress};
-use bareverbs::{ConnectParams, Endpoint, Error, Listener, Port, Qpn, Result, Status};
+use bareverbs::{ConnectParams, Endpoint, Error, Listener, Port, Qkey, Qpn, Result, Status};
 
 use super::addresses::plain;
 use super::attempt::Attempt;
 use super::events::GAVE_UP;
+use super::id::{Id, Space};
 use super::state::{Connection, Connections, Listening, News, Request, Stage};
 
 /// Linux cannot drop a request so that its sender repeats it, only reject it. To spare a burst
@@ -19,14 +20,15 @@ const LEAST_ROOM: u32 = 1024;
 /// The most connections, beyond any that the program holds, that are kept to repeat a disconnect.
 const MOST_LINGERING: usize = 1024;
 
-impl Connector for Connections {
-    fn listen(
+impl Connections {
+    fn listen_in(
         &mut self,
+        space: Space,
         handle: Listener,
         address: SocketAddr,
         backlog: u32,
     ) -> Result<SocketAddr> {
-        let (id, room) = (self.bound_to(address)?, backlog.max(LEAST_ROOM));
+        let (id, room) = (self.bound_to(space, address)?, backlog.max(LEAST_ROOM));
         id.listen(room.try_into().unwrap_or(c_int::MAX))?;
         let address = plain(id.local())?;
         self.listeners.push(Listening {
@@ -36,6 +38,24 @@ impl Connector for Connections {
             id,
         });
         Ok(address)
+    }
+
+    /// Keeps an identifier that has been bound, and gives its port and address.
+    fn keep(&mut self, endpoint: Endpoint, id: Id, stage: Stage) -> Result<(Port, SocketAddr)> {
+        let bound = (id.port(), plain(id.local())?);
+        self.insert(Connection { endpoint, id, stage });
+        Ok(bound)
+    }
+}
+
+impl Connector for Connections {
+    fn listen(
+        &mut self,
+        handle: Listener,
+        address: SocketAddr,
+        backlog: u32,
+    ) -> Result<SocketAddr> {
+        self.listen_in(Space::Connections, handle, address, backlog)
     }
 
     fn stop_listening(&mut self, listener: Listener) {
@@ -50,7 +70,8 @@ impl Connector for Connections {
         let listening = self.listeners.iter_mut().find(|listening| listening.handle == listener)?;
         listening.drop_stale();
         let (id, request) = listening.waiting.pop_front()?;
-        self.asked.push(endpoint);
+        // Nothing tells that a peer has given up on a lookup.
+        self.asked.extend((id.space() == Space::Connections).then_some(endpoint));
         self.insert(Connection { endpoint, id, stage: Stage::Asked });
         let Request { local, peer, offer } = self.lent_request.insert(request);
         Some(ConnectionRequest::new(*local, *peer, &offer.terms, &offer.private_data))
@@ -62,10 +83,8 @@ impl Connector for Connections {
         local: Option<SocketAddr>,
         peer: SocketAddr,
     ) -> Result<(Port, SocketAddr)> {
-        let id = self.bound_towards(local, peer)?;
-        let bound = (id.port(), plain(id.local())?);
-        self.insert(Connection { endpoint, id, stage: Stage::Bound });
-        Ok(bound)
+        let id = self.bound_towards(Space::Connections, local, peer)?;
+        self.keep(endpoint, id, Stage::Bound)
     }
 
     fn connect(
@@ -119,6 +138,55 @@ impl Connector for Connections {
         }
     }
 
+    fn listen_datagrams(
+        &mut self,
+        handle: Listener,
+        address: SocketAddr,
+        backlog: u32,
+    ) -> Result<SocketAddr> {
+        self.listen_in(Space::Datagrams, handle, address, backlog)
+    }
+
+    fn lookup(
+        &mut self,
+        endpoint: Endpoint,
+        peer: SocketAddr,
+        params: &ConnectParams<'_>,
+    ) -> Result<(Port, SocketAddr)> {
+        let id = self.bound_towards(Space::Datagrams, params.local(), peer)?;
+        let attempt = Attempt::new(peer, Qpn::new(0), params);
+        attempt.start(&id)?;
+        self.keep(endpoint, id, Stage::Asking(Box::new(attempt)))
+    }
+
+    fn answer(
+        &mut self,
+        endpoint: Endpoint,
+        qpn: Qpn,
+        qkey: Qkey,
+        private_data: &[u8],
+    ) -> Result<()> {
+        if qkey != Qkey::DEFAULT {
+            return Err(Error::new(
+                Status::NotSupported,
+                "Linux answers only with the default Q_Key",
+            ));
+        }
+        self.accept(endpoint, qpn, &ConnectParams::new().with_private_data(private_data))
+    }
+
+    fn join(
+        &mut self,
+        endpoint: Endpoint,
+        group: IpAddr,
+        params: &ConnectParams<'_>,
+    ) -> Result<(Port, SocketAddr)> {
+        let group = SocketAddr::new(group, 0);
+        let mut id = self.bound_towards(Space::Datagrams, params.local(), group)?;
+        id.join(group)?;
+        self.keep(endpoint, id, Stage::Joining(params.traffic_class(), params.service_level()))
+    }
+
     #[inline]
     fn next_progress(&mut self) -> Option<(Endpoint, Progress<'_>)> {
         let (endpoint, news) = self.news.pop_front()?;
@@ -126,6 +194,7 @@ impl Connector for Connections {
             News::Accepted(offer) => {
                 Progress::Accepted { terms: &offer.terms, private_data: &offer.private_data }
             }
+            News::Resolved(peer, private_data) => Progress::Resolved { peer, private_data },
             News::Confirmed => Progress::Confirmed,
             News::Rejected(reason, private_data) => {
                 Progress::Rejected { reason: *reason, private_data }

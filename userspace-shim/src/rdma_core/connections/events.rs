@@ -9,7 +9,7 @@ use bareverbs::{
 
 use super::addresses::{NOT_OURS, plain};
 use super::attempt::Attempt;
-use super::id::{Event, Id};
+use super::id::{Event, Id, Space};
 use super::state::{Connection, Connections, News, Offer, Request, Stage};
 use crate::rdma_core::context::mtu;
 use crate::rdma_core::errno::REMOVED;
@@ -62,6 +62,11 @@ impl Connections {
         stage: Stage,
         event: Event,
     ) -> Result<(Id, Stage, Option<News>), News> {
+        if id.space() == Space::Datagrams
+            && let Some(news) = self.datagram_news(&stage, &event)
+        {
+            return Ok((id, Stage::Connected, Some(news?)));
+        }
         let reason = RejectReason::new(event.status.try_into().unwrap_or(0));
         let rejected = |event: Event| News::Rejected(reason, event.private_data);
         match (event.kind, stage) {
@@ -91,7 +96,12 @@ impl Connections {
             }
             (RDMA_CM_EVENT_REJECTED, _) => Err(rejected(event)),
             (RDMA_CM_EVENT_DISCONNECTED, _) => Err(News::Disconnected),
-            (RDMA_CM_EVENT_ADDR_ERROR | RDMA_CM_EVENT_ROUTE_ERROR, _) => Err(UNREACHABLE.into()),
+            (
+                RDMA_CM_EVENT_ADDR_ERROR
+                | RDMA_CM_EVENT_ROUTE_ERROR
+                | RDMA_CM_EVENT_MULTICAST_ERROR,
+                _,
+            ) => Err(UNREACHABLE.into()),
             (RDMA_CM_EVENT_UNREACHABLE, _) => {
                 Err(Error::new(Status::Timeout, "the peer did not answer").into())
             }
@@ -106,9 +116,9 @@ impl Connections {
         id: Id,
         attempt: Box<Attempt>,
     ) -> Result<(Id, Stage, Option<News>), News> {
-        let local = id.local().ok_or(NOT_OURS)?;
+        let (space, local) = (id.space(), id.local().ok_or(NOT_OURS)?);
         drop(id);
-        let id = self.bound_to(local)?;
+        let id = self.bound_to(space, local)?;
         attempt.start(&id)?;
         Ok((id, Stage::Asking(attempt), None))
     }
@@ -151,6 +161,9 @@ impl Connections {
 
     /// What a peer's request or acceptance means for our QP.
     fn offer(&self, id: &Id, event: Event) -> Result<Offer> {
+        if id.space() == Space::Datagrams {
+            return self.lookup_offer(id, event);
+        }
         // Linux refuses once it has heard that the peer is gone.
         let [rtr, rts] =
             [QpState::Rtr, QpState::Rts].map(|state| id.qp_attr(state).or(Err(GAVE_UP)));

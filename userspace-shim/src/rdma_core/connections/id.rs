@@ -6,10 +6,10 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::{self, NonNull};
 
-use bareverbs::{ConnectParams, Port, QpState, Qpn, Result};
+use bareverbs::{ConnectParams, Port, Qkey, QpState, Qpn, Result};
 use rustix::net::SocketAddrAny;
 
-use crate::rdma_core::errno::{check, created};
+use crate::rdma_core::errno::{self, check, created};
 use crate::rdma_core::ffi::*;
 
 /// How long Linux may look for a peer's link address, and then for a path.
@@ -18,6 +18,13 @@ const RESOLVE_MILLIS: c_int = 5000;
 pub(super) struct EventChannel {
     cm: &'static RdmaCm,
     raw: NonNull<rdma_event_channel>,
+}
+
+/// What an identifier is for. Each has its own port numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Space {
+    Connections,
+    Datagrams,
 }
 
 /// Tells one live identifier from another.
@@ -36,6 +43,8 @@ pub(super) struct Event {
     pub(super) initiator_depth: u8,
     pub(super) responder_resources: u8,
     pub(super) private_data: Vec<u8>,
+    /// Where datagrams go, if this is the answer to a lookup or a join.
+    pub(super) destination: Option<(ibv_ah_attr, Qpn, Qkey)>,
 }
 
 impl EventChannel {
@@ -47,12 +56,13 @@ impl EventChannel {
     }
 
     /// The identifier must be dropped before the channel is.
-    pub(super) fn create_id(&self) -> Result<Id> {
+    pub(super) fn create_id(&self, space: Space) -> Result<Id> {
         let (create, mut raw) = (self.cm.rdma_create_id, ptr::null_mut());
+        let space = if space == Space::Datagrams { RDMA_PS_UDP } else { RDMA_PS_TCP };
         // SAFETY: the channel is open.
-        let result = unsafe { create(self.raw.as_ptr(), &mut raw, ptr::null_mut(), RDMA_PS_TCP) };
+        let result = unsafe { create(self.raw.as_ptr(), &mut raw, ptr::null_mut(), space) };
         check(result, "rdma_cm")?;
-        Ok(Id { cm: self.cm, raw: created(raw, "rdma_cm")? })
+        Ok(Id { cm: self.cm, raw: created(raw, "rdma_cm")?, group: None })
     }
 
     pub(super) fn next_event(&self) -> Option<Event> {
@@ -61,18 +71,26 @@ impl EventChannel {
         if unsafe { (self.cm.rdma_get_cm_event)(self.raw.as_ptr(), &mut raw) } != 0 {
             return None;
         }
-        // SAFETY: the event and its private data are ours until it is acknowledged. All of our
-        // identifiers are of the connected kind, and a request's is new.
+        // SAFETY: the event and its private data are ours until it is acknowledged. Both kinds of
+        // parameter start with that data, librdmacm zeroes the rest, and a request's identifier is new.
         unsafe {
             let rdma_cm_event { id, listen_id, event: kind, status, param } = raw.read();
             let data = NonNull::new(param.conn.private_data.cast_mut().cast::<u8>());
             let len = usize::from(param.conn.private_data_len);
             let is_request = kind == RDMA_CM_EVENT_CONNECT_REQUEST;
+            let is_found = matches!(kind, RDMA_CM_EVENT_ESTABLISHED | RDMA_CM_EVENT_MULTICAST_JOIN)
+                && (*id).ps == RDMA_PS_UDP;
+            let rdma_ud_param { ah_attr, qp_num, qkey, .. } = param.ud;
             let event = Event {
+                destination: is_found.then(|| (ah_attr, Qpn::new(qp_num), Qkey::new(qkey))),
                 kind,
                 status,
                 key: Key(if is_request { listen_id.addr() } else { id.addr() }),
-                request: NonNull::new(id).filter(|_| is_request).map(|raw| Id { cm: self.cm, raw }),
+                request: NonNull::new(id).filter(|_| is_request).map(|raw| Id {
+                    cm: self.cm,
+                    raw,
+                    group: None,
+                }),
                 initiator_depth: param.conn.initiator_depth,
                 responder_resources: param.conn.responder_resources,
                 private_data: data
@@ -104,6 +122,8 @@ impl Drop for EventChannel {
 pub(super) struct Id {
     cm: &'static RdmaCm,
     raw: NonNull<rdma_cm_id>,
+    /// The group that it has joined.
+    group: Option<SocketAddr>,
 }
 
 impl Id {
@@ -122,6 +142,16 @@ impl Id {
         // SAFETY: librdmacm keeps its context of the device open.
         NonNull::new(self.fields().verbs)
             .map_or(ptr::null_mut(), |c| unsafe { (*c.as_ptr()).device })
+    }
+
+    pub(super) fn space(&self) -> Space {
+        if self.fields().ps == RDMA_PS_UDP { Space::Datagrams } else { Space::Connections }
+    }
+
+    /// This side's GID, and the peer's.
+    pub(super) fn gids(&self) -> [ibv_gid; 2] {
+        let rdma_ib_addr { sgid, dgid, .. } = self.fields().route.addr.addr;
+        [sgid, dgid]
     }
 
     pub(super) fn port(&self) -> Port {
@@ -221,6 +251,21 @@ impl Id {
         unsafe { (self.cm.rdma_reject)(self.raw.as_ptr(), data, len) };
     }
 
+    pub(super) fn join(&mut self, group: SocketAddr) -> Result<()> {
+        /// The kernel's `ENOTSUPP`, which is not meant to leave it.
+        const NOT_SUPPORTED: c_int = 524;
+        let (join, mut address) = (self.cm.rdma_join_multicast, SocketAddrAny::from(group));
+        // SAFETY: the identifier is alive, and the address is as long as its family says.
+        match unsafe { join(self.raw.as_ptr(), address.as_mut_ptr().cast(), ptr::null_mut()) } {
+            -1 if errno::last() == NOT_SUPPORTED => {
+                check(libc::EOPNOTSUPP, "an IPv6 group on RoCEv2")
+            }
+            result => check(result, "group"),
+        }?;
+        self.group = Some(group);
+        Ok(())
+    }
+
     pub(super) fn disconnect(&self) -> Result<()> {
         // SAFETY: the identifier is alive.
         check(unsafe { (self.cm.rdma_disconnect)(self.raw.as_ptr()) }, "endpoint")
@@ -229,6 +274,11 @@ impl Id {
 
 impl Drop for Id {
     fn drop(&mut self) {
+        // Destroying it would leave the group too, but leak librdmacm's record of that.
+        if let Some(mut group) = self.group.map(SocketAddrAny::from) {
+            // SAFETY: the identifier is alive, and the address is as long as its family says.
+            unsafe { (self.cm.rdma_leave_multicast)(self.raw.as_ptr(), group.as_mut_ptr().cast()) };
+        }
         // SAFETY: the identifier is ours, and all of its events have been acknowledged.
         unsafe { (self.cm.rdma_destroy_id)(self.raw.as_ptr()) };
     }

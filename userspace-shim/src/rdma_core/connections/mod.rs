@@ -6,6 +6,7 @@
 mod addresses;
 mod attempt;
 mod connector;
+mod datagrams;
 mod events;
 mod id;
 mod state;

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 
-use bareverbs::{Endpoint, Error, Instant, Listener, QpAttr, RejectReason};
+use bareverbs::{DatagramPeer, Endpoint, Error, Instant, Listener, QpAttr, RejectReason};
 
 use super::attempt::Attempt;
 use super::id::{EventChannel, Id, Key};
@@ -79,6 +79,8 @@ pub(super) enum Stage {
     Asked,
     /// One side has accepted, and the other has not yet confirmed.
     Answered,
+    /// With the traffic class and the service level for the group's path.
+    Joining(u8, u8),
     Connected,
     Disconnecting,
 }
@@ -87,6 +89,7 @@ pub(super) enum Stage {
 pub(super) enum News {
     Accepted(Box<Offer>),
     Confirmed,
+    Resolved(Box<DatagramPeer>, Vec<u8>),
     Rejected(RejectReason, Vec<u8>),
     Disconnected,
     Failed(Error),

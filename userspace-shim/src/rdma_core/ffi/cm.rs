@@ -30,12 +30,15 @@ c_library! {
         rdma_establish @ "RDMACM_1.2" (*mut rdma_cm_id) -> c_int;
         rdma_notify @ "RDMACM_1.0" (*mut rdma_cm_id, c_uint) -> c_int;
         rdma_reject @ "RDMACM_1.0" (*mut rdma_cm_id, *const c_void, u8) -> c_int;
+        rdma_join_multicast @ "RDMACM_1.0" (*mut rdma_cm_id, *mut sockaddr, *mut c_void) -> c_int;
+        rdma_leave_multicast @ "RDMACM_1.0" (*mut rdma_cm_id, *mut sockaddr) -> c_int;
         rdma_disconnect @ "RDMACM_1.0" (*mut rdma_cm_id) -> c_int;
     }
 }
 
 c_constants! {
     RDMA_PS_TCP: c_uint = 0x106;
+    RDMA_PS_UDP: c_uint = 0x111;
 
     RDMA_OPTION_ID: c_int = 0;
     RDMA_OPTION_ID_TOS: c_int = 0;
@@ -61,6 +64,8 @@ c_constants! {
     RDMA_CM_EVENT_ESTABLISHED: c_uint = 9;
     RDMA_CM_EVENT_DISCONNECTED: c_uint = 10;
     RDMA_CM_EVENT_DEVICE_REMOVAL: c_uint = 11;
+    RDMA_CM_EVENT_MULTICAST_JOIN: c_uint = 12;
+    RDMA_CM_EVENT_MULTICAST_ERROR: c_uint = 13;
 }
 
 c_types! {
