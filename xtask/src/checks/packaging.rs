@@ -28,6 +28,7 @@ pub(crate) fn run(project: &Project) -> Result<()> {
     sh.change_dir(&repository);
 
     let user = User { sh: &sh, url: format!("file://{}", repository.display()), repository };
+    user.forget_other_commits(&work.join("built"))?;
     user.depend_on_git().context("a git dependency")?;
     user.install().context("cargo install")?;
     user.depend_on_packages(&work.join("target/package")).context("the packages")
@@ -68,6 +69,19 @@ struct User<'a> {
 }
 
 impl User<'_> {
+    /// `cargo install --git` takes what it built from another commit for up to date. `record` is a
+    /// file that names the commit of the last builds.
+    fn forget_other_commits(&self, record: &Path) -> Result<()> {
+        let sh = self.sh;
+        let commit = cmd!(sh, "git --git-dir=.git rev-parse HEAD").read()?;
+        if sh.read_file(record).ok().as_ref() != Some(&commit) {
+            let packages = self.published()?.into_iter().map(|(name, _)| format!("-p{name}"));
+            cmd!(sh, "cargo clean --quiet {packages...}").run()?;
+            sh.write_file(record, commit)?;
+        }
+        Ok(())
+    }
+
     fn depend_on_git(&self) -> Result<()> {
         ui::heading("A new crate with a git dependency");
         let outside = self.sh.create_temp_dir()?;
