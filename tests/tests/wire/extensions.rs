@@ -13,7 +13,7 @@ fn an_atomic_write_is_done_only_once_its_own_response_has_come() {
     let (mut script, value) = (Script::connected(), 0x0102_0304_0506_0708u64);
     script.side.post(Request::atomic_write(THERE, value));
     let request = packet(ATOMIC_WRITE, OUT).reth(THERE, 8).bytes(&value.to_ne_bytes());
-    assert_eq!(script.hear(), [request.clone()]);
+    assert_eq!(script.hear(), std::slice::from_ref(&request));
     assert_eq!(script.say([answer(ACK, OUT, 1)]), [request]);
     assert_eq!(script.say([packet(RESPONSE_ONLY, OUT).aeth(ACK, 1)]), []);
     assert_eq!(script.side.statuses(), [Status::Success]);

@@ -39,7 +39,10 @@ fn run(seed: u64, tally: &mut Tally) {
             8..=10 => one.post_recv(dice),
             11..=14 => one.post_send(other, dice),
             15..=17 => one.take(dice, tally),
-            _ => fabric.run_for([&mut one.node, &mut other.node], ms(1 << dice.below(9))).into(),
+            _ => {
+                fabric.run_for([&mut one.node, &mut other.node], ms(1 << dice.below(9)));
+                Some(())
+            }
         };
     }
     models.into_iter().for_each(|model| model.wind_up(tally));
