@@ -14,6 +14,9 @@ mod manual {
     #[doc = include_str!("../../docs/buffers.md")]
     struct Buffers;
 
+    #[doc = include_str!("../../docs/fabric.md")]
+    struct Fabric;
+
     #[doc = include_str!("../../docs/firmware.md")]
     struct Firmware;
 

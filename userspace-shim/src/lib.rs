@@ -32,6 +32,7 @@
 //! | Several threads, and progress in the background | [`ThreadedDevice`] |
 //! | What the software adapter runs on | [`link`] |
 //! | The kernel's devices, with none of the above | [`rdma_core`] |
+//! | Their management datagrams, and what `ibstat` shows | [`rdma_core::umad`] |
 //! | Testing with no hardware and no real time, on any system | [`sim`] |
 
 #![deny(unsafe_code)]

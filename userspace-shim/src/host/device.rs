@@ -16,6 +16,7 @@ use super::descriptor::Descriptor;
 use super::threaded::{Locked, ThreadedDevice};
 use super::waits::{AnyDevice, TIMED_OUT, short_waits};
 use crate::link::HostLink;
+use crate::rdma_core::umad::Management;
 use crate::rdma_core::{self, RdmaCore};
 
 /// An open device of any provider, from [`open`](crate::open). It dereferences to a
@@ -47,6 +48,7 @@ pub struct HostDevice {
 pub(super) enum Kind {
     Software(Box<Device<Adapter<HostLink>>>),
     Kernel(Box<Device<RdmaCore>>),
+    Management(Box<Device<Management>>),
 }
 
 impl HostDevice {
@@ -117,7 +119,7 @@ impl HostDevice {
     pub fn adapter(&mut self) -> Option<AdapterView<'_, HostLink>> {
         match &mut self.device {
             Kind::Software(device) => Some(device.view()),
-            Kind::Kernel(_) => None,
+            Kind::Kernel(_) | Kind::Management(_) => None,
         }
     }
 
@@ -130,7 +132,7 @@ impl HostDevice {
     pub fn driver_attr(&self) -> io::Result<DeviceAttr> {
         let attr = self.query_device()?;
         match self.device {
-            Kind::Software(_) => Ok(attr),
+            Kind::Software(_) | Kind::Management(_) => Ok(attr),
             Kind::Kernel(_) => rdma_core::driver_attr(attr.name().as_str()),
         }
     }
@@ -144,6 +146,7 @@ impl HostDevice {
         let device: Box<Locked> = match self.device {
             Kind::Software(device) => Box::new(Shared::with_lock(*device, Mutex::new(()))),
             Kind::Kernel(device) => Box::new(Shared::with_lock(*device, Mutex::new(()))),
+            Kind::Management(device) => Box::new(Shared::with_lock(*device, Mutex::new(()))),
         };
         ThreadedDevice::spawn(device, self.descriptor, self.spin)
     }
@@ -157,6 +160,7 @@ impl Deref for HostDevice {
         match &self.device {
             Kind::Software(device) => &**device,
             Kind::Kernel(device) => &**device,
+            Kind::Management(device) => &**device,
         }
     }
 }
@@ -167,6 +171,7 @@ impl DerefMut for HostDevice {
         match &mut self.device {
             Kind::Software(device) => &mut **device,
             Kind::Kernel(device) => &mut **device,
+            Kind::Management(device) => &mut **device,
         }
     }
 }

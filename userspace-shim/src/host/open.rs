@@ -11,7 +11,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::device::{HostDevice, Kind};
 use crate::link::{LinkSpec, mac_for, station};
-use crate::rdma_core;
+use crate::rdma_core::{self, umad};
 
 /// The name of the software adapter, which every machine has.
 pub const SOFTWARE_ADAPTER: &str = "bareverbs0";
@@ -153,13 +153,30 @@ impl Options {
             return self.open_software_adapter();
         }
         let name = find_kernel_device(selector)?.name;
+        self.suit_kernel_device(&name)?;
+        let (device, source) = rdma_core::open(&name, &self.capacity)?;
+        HostDevice::new(Kind::Kernel(Box::new(device)), source)
+    }
+
+    /// Opens one of the kernel's adapters for agents and queries only, through
+    /// [libibumad](rdma_core::umad). That needs no verbs device, so it works under ibsim.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the options do not suit it, and those of [`umad::open`].
+    pub fn open_management(&self, adapter: &str) -> io::Result<HostDevice> {
+        self.suit_kernel_device(adapter)?;
+        let (device, source) = umad::open(adapter, &self.capacity)?;
+        HostDevice::new(Kind::Management(Box::new(device)), source)
+    }
+
+    fn suit_kernel_device(&self, name: &str) -> io::Result<()> {
         if self.link.is_some() || self.address.is_some() || self.capture.is_some() {
             let message =
                 format!("{name} is the kernel's, so it takes no link, address or capture");
             return Err(io::Error::new(ErrorKind::InvalidInput, message));
         }
-        let (device, source) = rdma_core::open(&name, &self.capacity)?;
-        HostDevice::new(Kind::Kernel(Box::new(device)), source)
+        Ok(())
     }
 
     fn software_adapter(&self) -> io::Result<DeviceInfo> {

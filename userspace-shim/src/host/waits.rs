@@ -48,6 +48,21 @@ macro_rules! short_waits {
             self.wait(timeout, |device| Ok(device.next_event()))
         }
 
+        /// Moves the oldest message or failure that `agent` has to the start of `into`, once there
+        /// is one.
+        ///
+        /// # Errors
+        ///
+        /// Those of [`wait`](Self::wait) and of [`recv_mad`](bareverbs::Device::recv_mad).
+        pub fn wait_mad(
+            &$($mut)? self,
+            agent: bareverbs::Agent,
+            into: &mut [u8],
+            timeout: impl Into<Option<std::time::Duration>>,
+        ) -> bareverbs::Result<bareverbs::mad::Received> {
+            self.wait(timeout, |device| device.recv_mad(agent, into))
+        }
+
         /// Takes the oldest connection request of `listener`, once there is one.
         ///
         /// # Errors

@@ -71,13 +71,14 @@ impl RdmaCore {
             self.check_device_node();
         }
         if ready.has(Source::Deferred) || self.events.has_deferred() {
-            self.events.take_deferred().for_each(notify);
+            self.events.take_deferred().for_each(&mut *notify);
         }
-        if is_more {
+        let for_agents = self.agents.as_mut().and_then(|agents| agents.poll(now, notify));
+        if is_more || for_agents.is_some_and(|deadline| deadline <= now) {
             self.pace.hasten();
             return Some(now);
         }
-        self.connections.as_mut()?.sweep(now)
+        Instant::earliest(for_agents, self.connections.as_mut().and_then(|it| it.sweep(now)))
     }
 
     /// Says whether there may be more. Each event is acknowledged at once, so that destroying its

@@ -1,6 +1,6 @@
 //! The provider for whatever device Linux drives, through rdma-core.
 //!
-//! libibverbs and librdmacm are loaded at run time, so nothing is needed to build this.
+//! libibverbs, librdmacm and libibumad are loaded at run time, so nothing is needed to build this.
 //!
 //! ```no_run
 //! use bareverbs::{Capacity, Port};
@@ -39,6 +39,7 @@ mod removal;
 mod srq;
 mod state;
 mod trial;
+pub mod umad;
 mod verbs;
 mod wakeup;
 mod windows;

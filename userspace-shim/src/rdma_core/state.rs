@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::{fmt, io};
 
-use bareverbs::{Capabilities, Capacity, DeviceAttr, Qp, Result};
+use bareverbs::{Capabilities, Capacity, DeviceAttr, Port, Qp, Result};
 
 use super::chain::Chain;
 use super::connections::Connections;
@@ -17,6 +17,7 @@ use super::ffi::*;
 use super::limits;
 use super::objects::{CqRecord, QpContexts, QpRecord, Slots, SrqRecord, WindowRecord};
 use super::removal::{self, Presence};
+use super::umad::{self, Service};
 use super::wakeup::{Pace, Source, Wakeup};
 use super::windows::Book;
 
@@ -50,6 +51,8 @@ pub struct RdmaCore {
     pub(super) random: Random,
     /// There are none without librdmacm.
     pub(super) connections: Option<Connections>,
+    /// There are none without libibumad and the kernel's `ib_umad`.
+    pub(super) agents: Option<Service>,
     pub(super) channel: Channel,
     /// Last, since it must outlive the rest.
     pub(super) context: Rc<Context>,
@@ -72,8 +75,13 @@ impl RdmaCore {
         let connections = Connections::open(Rc::clone(&context), attr.port_count())
             .and_then(|opened| events.watch(&opened, Source::Connections).map(|()| opened))
             .inspect_err(|error| log::warn!("{name} cannot listen or connect: {error}"));
+        let agents = umad::issm_path(name, Port::FIRST)
+            .and_then(|_| Service::new(name))
+            .and_then(|opened| events.watch(&opened, Source::Mads).map(|()| opened))
+            .inspect_err(|error| log::info!("{name} has no agents: {error}"));
         let mut capabilities = attr.capabilities();
         capabilities.set(Capabilities::CONNECTIONS, connections.is_ok());
+        capabilities.set(Capabilities::MANAGEMENT, agents.is_ok());
         let mut random = Random::default();
         Ok(Self {
             attr: attr.with_capabilities(capabilities),
@@ -96,6 +104,7 @@ impl RdmaCore {
             node_watcher: node_watcher.ok(),
             random,
             connections: connections.ok(),
+            agents: agents.ok(),
             channel,
             context,
         })

@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::ptr::NonNull;
 
-use bareverbs::provider::{Connector, Location, Notice, Object, ProviderData};
+use bareverbs::mad::perf::{ExtendedCounters, PortCounters};
+use bareverbs::provider::{Connector, Location, MadService, Notice, Object, ProviderData};
 use bareverbs::raw::Keys;
 use bareverbs::{
     AddressVector, Ah, Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant,
@@ -13,6 +14,7 @@ use bareverbs::{
 
 use super::errno::{self, check, created};
 use super::state::RdmaCore;
+use super::umad::sysfs::Sysfs;
 
 // SAFETY: Linux and the driver confine the device to registered memory, and end a registration
 // before they confirm it. `stop_qp` waits for the device's own word that it has finished.
@@ -77,6 +79,14 @@ unsafe impl Provider for RdmaCore {
     #[inline]
     fn connector(&mut self) -> Option<&mut dyn Connector> {
         self.connections.as_mut().map(|connections| connections as _)
+    }
+
+    fn mad_service(&mut self) -> Option<&mut dyn MadService> {
+        self.agents.as_mut().map(|agents| agents as _)
+    }
+
+    fn port_counters(&self, port: Port) -> Result<(PortCounters, ExtendedCounters)> {
+        Sysfs::of(self.context.name.as_str()).counters(port)
     }
 
     fn random(&mut self) -> u32 {

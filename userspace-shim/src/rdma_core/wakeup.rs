@@ -16,6 +16,7 @@ pub(super) enum Source {
     Async,
     Completions,
     Connections,
+    Mads,
     DeviceNode,
 }
 

@@ -3,7 +3,9 @@
 #![cfg(target_os = "linux")]
 
 mod descriptor;
+mod ibsim;
 mod opening;
 mod rig;
+mod soft_roce;
 mod threaded;
 mod waits;

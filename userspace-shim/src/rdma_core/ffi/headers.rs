@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use super::{RdmaCm, Verbs, cm, extended, verbs};
+use super::{RdmaCm, Umad, Verbs, cm, extended, umad, verbs};
 
 pub(super) struct Layout {
     pub(super) name: &'static str,
@@ -44,7 +44,9 @@ impl Layout {
 
 /// What the compiler says against `facts`.
 fn objections(facts: &[String]) -> Option<String> {
-    let mut program = "#include <stddef.h>\n#include <rdma/rdma_cma.h>\n".to_owned();
+    let mut program =
+        "#include <stddef.h>\n#include <infiniband/umad.h>\n#include <rdma/rdma_cma.h>\n"
+            .to_owned();
     program.extend(facts.iter().map(|fact| format!("_Static_assert({fact}, \"{fact}\");\n")));
     let mut compiler = Command::new("cc")
         .args(["-fsyntax-only", "-x", "c", "-"])
@@ -61,13 +63,15 @@ fn objections(facts: &[String]) -> Option<String> {
 }
 
 #[test]
-#[ignore = "needs cc, libibverbs-dev and librdmacm-dev; `cargo xtask test` runs it"]
+#[ignore = "needs cc and rdma-core's headers; `cargo xtask test` runs it"]
 fn declarations_match_the_installed_rdma_core() {
-    let layouts = [verbs::LAYOUTS, extended::LAYOUTS, cm::LAYOUTS]
+    let layouts = [verbs::LAYOUTS, extended::LAYOUTS, cm::LAYOUTS, umad::LAYOUTS]
         .into_iter()
         .flatten()
         .flat_map(Layout::facts);
-    let constants = [verbs::CONSTANTS, extended::CONSTANTS, cm::CONSTANTS].into_iter().flatten();
+    let constants = [verbs::CONSTANTS, extended::CONSTANTS, cm::CONSTANTS, umad::CONSTANTS]
+        .into_iter()
+        .flatten();
     let facts: Vec<_> =
         layouts.chain(constants.map(|(name, value)| format!("{name} == {value}"))).collect();
     if let Some(objections) = objections(&facts) {
@@ -79,4 +83,5 @@ fn declarations_match_the_installed_rdma_core() {
 
     Verbs::load().unwrap();
     RdmaCm::load().unwrap();
+    Umad::load().unwrap();
 }

@@ -1,4 +1,4 @@
-//! The C interface of libibverbs and librdmacm, under the names that their headers use.
+//! The C interface of libibverbs, librdmacm and libibumad, under the names that their headers use.
 //!
 //! Nothing here knows of the provider. A C enum is an integer, since a library may be newer than
 //! these declarations. The test in `headers` holds every type and constant against the installed
@@ -12,8 +12,10 @@ mod extended;
 #[cfg(test)]
 mod headers;
 mod library;
+mod umad;
 mod verbs;
 
 pub(crate) use cm::*;
 pub(crate) use extended::*;
+pub(crate) use umad::*;
 pub(crate) use verbs::*;
