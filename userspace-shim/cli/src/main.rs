@@ -4,6 +4,7 @@
 
 mod commands;
 mod interrupt;
+mod managed;
 mod output;
 mod peer;
 mod serve;
@@ -21,7 +22,7 @@ const BAD_ARGUMENTS: u8 = 2;
 /// What a shell reports for a program that SIGPIPE ended.
 const OUTPUT_CLOSED: u8 = 141;
 
-/// Lists RDMA devices, follows their events, and pings and measures peers.
+/// Lists RDMA devices, follows their events, pings and measures peers, and explores fabrics.
 #[derive(Parser)]
 #[command(name = "bareverbs", version, arg_required_else_help = false)]
 struct Arguments {

@@ -21,14 +21,14 @@ const TRIES: u32 = 256;
 pub(crate) struct Target {
     /// The device, by name or GUID [default: bareverbs0, the software adapter].
     #[arg(short, long, global = true)]
-    device: Option<String>,
+    pub(crate) device: Option<String>,
     /// The software adapter's link: udp[:PORT], tap[:NAME], packet[:INTERFACE] or
     /// qemu:LOCAL,REMOTE[,MTU] [default: udp].
     #[arg(long, global = true)]
     link: Option<LinkSpec>,
     /// This side's IP address [default: 127.0.0.1, or for a client one that reaches the server].
     #[arg(long, global = true, value_parser = unicast)]
-    addr: Option<IpAddr>,
+    pub(crate) addr: Option<IpAddr>,
     /// Write the software adapter's frames to a pcap file.
     #[arg(long, global = true, value_name = "FILE")]
     pcap: Option<PathBuf>,
@@ -125,7 +125,7 @@ impl Target {
         }
     }
 
-    fn open_software_adapter(&self, purpose: Purpose) -> Result<HostDevice> {
+    pub(crate) fn open_software_adapter(&self, purpose: Purpose) -> Result<HostDevice> {
         let open = |address| self.options(Some(address)).open(SOFTWARE_ADAPTER);
         let own_station = self.link.as_ref().filter(|link| !link.uses_host_address());
         let opened = match (self.addr, own_station, purpose) {
@@ -156,19 +156,22 @@ impl Target {
         Ok(opened?)
     }
 
-    fn options(&self, address: Option<IpAddr>) -> Options {
+    pub(crate) fn options(&self, address: Option<IpAddr>) -> Options {
         let options = address.into_iter().fold(Options::new(), Options::with_address);
         let options = self.link.iter().cloned().fold(options, Options::with_link);
         self.pcap.iter().fold(options, Options::with_capture)
     }
 }
 
-fn refuse<T>(why: String) -> Result<T> {
+pub(crate) fn refuse<T>(why: String) -> Result<T> {
     Err(Usage(why).into())
 }
 
 /// Lends `device` and then closes it. A capture that could not be written is a failure.
-fn use_up<T>(mut device: HostDevice, work: impl FnOnce(&mut HostDevice) -> Result<T>) -> Result<T> {
+pub(crate) fn use_up<T>(
+    mut device: HostDevice,
+    work: impl FnOnce(&mut HostDevice) -> Result<T>,
+) -> Result<T> {
     let outcome = work(&mut device);
     device.close();
     let captured = device.adapter().map_or(Ok(()), |adapter| adapter.link().end_capture());

@@ -1,10 +1,15 @@
 //! The subcommands, one module each.
 
+mod asking;
 mod devices;
+mod discover;
 mod events;
 mod info;
+mod names;
 mod perf;
 mod ping;
+mod query;
+mod stat;
 
 use anyhow::Result;
 
@@ -22,6 +27,12 @@ pub(crate) enum Command {
     Ping(ping::Arguments),
     /// Measure the latency and bandwidth of send, write and read.
     Perf(perf::Arguments),
+    /// Show each adapter and its ports, as ibstat does.
+    Stat(stat::Arguments),
+    /// Ask a node or a port about itself, or the subnet for a path.
+    Query(query::Arguments),
+    /// Walk an InfiniBand fabric, and print its nodes and links.
+    Discover(discover::Arguments),
 }
 
 impl Command {
@@ -32,6 +43,9 @@ impl Command {
             Self::Events(arguments) => events::run(target, arguments),
             Self::Ping(arguments) => ping::run(target, arguments),
             Self::Perf(arguments) => perf::run(target, arguments),
+            Self::Stat(arguments) => stat::run(target, arguments),
+            Self::Query(arguments) => query::run(target, arguments),
+            Self::Discover(arguments) => discover::run(target, arguments),
         }
     }
 }

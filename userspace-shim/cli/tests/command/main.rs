@@ -2,6 +2,7 @@
 
 mod capture;
 mod devices;
+mod management;
 mod perf;
 mod ping;
 mod refusals;
