@@ -32,6 +32,8 @@ enum Command {
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
     Conformance(commands::conformance::Options),
+    /// Compare the management commands with infiniband-diags, on simulated fabrics.
+    Fabric,
     /// Run the benchmarks.
     #[command(disable_help_flag = true)]
     Bench(commands::bench::Options),
@@ -56,6 +58,7 @@ fn run(command: Command) -> Result<()> {
         Command::Management => commands::management::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
+        Command::Fabric => commands::fabric::run(&project),
         Command::Bench(options) => commands::bench::run(&project, &options),
     }
 }

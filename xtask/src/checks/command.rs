@@ -4,6 +4,7 @@ use std::net::SocketAddrV4;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use xshell::cmd;
 
 use super::program::{PATIENCE, Program, came_back};
@@ -28,6 +29,11 @@ pub(crate) struct Rig<'a> {
     last_port: u16,
 }
 
+/// One word for the guest's shell.
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 impl<'a> Rig<'a> {
     pub(crate) fn boot(project: &'a Project, lab: &'a Lab) -> Result<Self> {
         let sh = project.shell()?;
@@ -40,7 +46,7 @@ impl<'a> Rig<'a> {
 
     /// The guest's shell command for `bareverbs` with these arguments.
     pub(super) fn bareverbs(&self, arguments: &str) -> String {
-        format!("'{}' {arguments}", self.binary.to_string_lossy().replace('\'', r"'\''"))
+        format!("{} {arguments}", quoted(&self.binary.to_string_lossy()))
     }
 
     pub(crate) fn compare_listings(&mut self) -> Result<()> {
@@ -58,6 +64,34 @@ impl<'a> Rig<'a> {
             ui::note(&format!("{lines} lines are those of ibv_devinfo {option}"));
         }
         self.check_refusals()
+    }
+
+    /// Linux gives Soft-RoCE no QP 0, so its node is asked through the local agent.
+    pub(crate) fn stat_and_query(&mut self) -> Result<()> {
+        let ours = self.read(&self.bareverbs("stat --device rxe0"))?;
+        let theirs = self.read("ibstat rxe0")?;
+        ensure!(ours == theirs, "`stat` shows\n{ours}and ibstat shows\n{theirs}");
+        let guid = self.read("cat /sys/class/infiniband/rxe0/node_guid")?;
+        let node = self.read(&self.bareverbs("query node --device rxe0"))?;
+        ensure!(node.contains(&guid), "`query node` shows\n{node}and the GUID is {guid}");
+        let walk = self.guest.run(&self.bareverbs("discover --device rxe0"))?;
+        let is_refused = walk.status == 1 && walk.text.contains("the port has no such class");
+        ensure!(is_refused, "`discover` was not refused:\n{}", walk.text);
+        Ok(())
+    }
+
+    /// Runs the shim's test that needs Soft-RoCE, which plain `cargo test` skips.
+    pub(crate) fn test_agents(&mut self, project: &Project) -> Result<()> {
+        let sh = project.shell()?;
+        let built =
+            cmd!(sh, "cargo test --workspace --test host --no-run --message-format json").read()?;
+        let messages = built.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut tests = messages.filter(|message| message["target"]["name"] == "host");
+        let test = tests.find_map(|message| Some(quoted(message["executable"].as_str()?)));
+        let test = test.context("cargo names no test program")?;
+        let output = self.read(&format!("{test} --ignored soft_roce::"))?;
+        ensure!(output.contains("ok. 1 passed"), "{output}");
+        Ok(())
     }
 
     fn check_refusals(&mut self) -> Result<()> {

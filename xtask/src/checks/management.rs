@@ -88,7 +88,7 @@ impl<'a> Rig<'a> {
         let mut receiver = self.peer(&format!("mckey-receiver {GROUP}"))?;
         receiver.wait_for("joined")?;
         // It destroys its QP as soon as it has posted, so Soft-RoCE's worker must run before it does.
-check(&self.run(&format!("chrt --idle 0 {mckey} -s"))?)?;
+        check(&self.run(&format!("chrt --idle 0 {mckey} -s"))?)?;
         receiver.expect_success("done")?;
 
         ui::heading("The software adapter sends to mckey");

@@ -7,6 +7,7 @@ pub(crate) mod carrier;
 pub(crate) mod command;
 pub(crate) mod conformance;
 mod devinfo;
+pub(crate) mod fabric;
 pub(crate) mod interop;
 pub(crate) mod management;
 pub(crate) mod packaging;

@@ -3,6 +3,7 @@
 pub(crate) mod bench;
 pub(crate) mod conformance;
 pub(crate) mod demo;
+pub(crate) mod fabric;
 pub(crate) mod management;
 pub(crate) mod pingpong;
 pub(crate) mod setup;

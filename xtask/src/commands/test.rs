@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::checks::conformance::Suite;
-use crate::checks::{allocator, cargo, carrier, command, interop, management, packaging, pingpong};
+use crate::checks::{
+    allocator, cargo, carrier, command, fabric, interop, management, packaging, pingpong,
+};
 use crate::image::{Image, Profile};
 use crate::project::Project;
 use crate::qemu::Mtu;
@@ -42,6 +44,7 @@ fn cross_steps(project: &Project, report: &mut Report, suite: &mut Suite<'_>) ->
     let lab = report.step("set-up", || Lab::prepare(project))?;
     report.step("rdma-core's headers", || cargo::c_headers(project));
     report.step("hal's frames in tshark", || cargo::hal_frames(project));
+    report.step("fabrics on ibsim", || fabric::run(project));
     report.step("conformance, with Linux", || suite.run_in_guest(&lab));
     report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
     report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
@@ -82,6 +85,8 @@ fn management_steps(project: &Project, lab: &Lab, report: &mut Report) -> Option
 fn command_steps(project: &Project, lab: &Lab, report: &mut Report) -> Option<()> {
     let mut rig = report.step("guest for the command", || command::Rig::boot(project, lab))?;
     report.step("devices and info on rxe", || rig.compare_listings());
+    report.step("stat and query on rxe", || rig.stat_and_query());
+    report.step("agents on rxe", || rig.test_agents(project));
     report.step("ping and perf on rxe", || rig.run_in_guest());
     report.step("host ping with Linux", || rig.ping_from_host());
     report.step("carrier on rxe", || carrier::in_guest(&mut rig))

@@ -17,7 +17,7 @@ enum Need {
 }
 
 /// Each need, with the Debian package that meets it.
-const NEEDS: [(Need, &str); 11] = [
+const NEEDS: [(Need, &str); 14] = [
     (Need::HostProgram("tshark"), "tshark"),
     (Need::GuestProgram("ip"), "iproute2"),
     (Need::GuestProgram("rdma"), "iproute2"),
@@ -29,6 +29,9 @@ const NEEDS: [(Need, &str); 11] = [
     (Need::File("/usr/include/infiniband/verbs.h"), "libibverbs-dev"),
     (Need::File("/usr/include/rdma/rdma_cma.h"), "librdmacm-dev"),
     (Need::File("/usr/include/infiniband/umad.h"), "libibumad-dev"),
+    (Need::HostProgram("ibsim-run"), "ibsim-utils"),
+    (Need::GuestProgram("opensm"), "opensm"),
+    (Need::GuestProgram("ibnetdiscover"), "infiniband-diags"),
 ];
 
 fn unmet() -> impl Iterator<Item = (String, &'static str)> {
