@@ -3,6 +3,9 @@
 //! To run the software RoCEv2 adapter on a board, implement [`Link`] for its MAC, or wrap a driver
 //! that exists. A [`SharedMac`] lets a TCP/IP stack use the same MAC.
 //!
+//! To drive a card, give its driver an [`Hca`] and a [`Dma`]. [`MmioHca`] and [`DirectDma`] suit
+//! most boards.
+//!
 //! The rest is for drivers: an [`Interface`] holds addresses, finds neighbours, joins groups and
 //! answers pings, and [`wire`] has the headers below the RDMA transport.
 //!
@@ -15,7 +18,7 @@
 //! | `defmt` | `defmt::Format` on public types |
 
 #![no_std]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![cfg_attr(
     not(test),
     warn(
@@ -31,6 +34,7 @@
 extern crate std;
 
 mod address;
+mod card;
 #[cfg(feature = "embassy-net-driver-0-2")]
 pub mod embassy_net_driver_0_2;
 mod ignored;
@@ -47,6 +51,7 @@ mod vlan;
 pub mod wire;
 
 pub use address::HostAddress;
+pub use card::{BusAddr, DirectDma, Direction, Dma, Hca, Mapped, MmioHca, PAGE_SIZE, barrier};
 pub use ignored::Ignored;
 pub use interface::{Hop, Interface, InterfaceConfig, Resolution};
 pub use link::{Link, LinkBusy};
