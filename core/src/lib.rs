@@ -62,6 +62,7 @@ mod device;
 mod error;
 mod event;
 mod handle;
+mod lane;
 pub mod mad;
 mod mapping;
 mod operation;
@@ -89,6 +90,7 @@ pub use device::{Device, Polled, RegionChange};
 pub use error::{Error, Refused, Result};
 pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortChanges, XrcEvent};
 pub use handle::{Agent, Ah, Cq, Endpoint, Listener, Mr, Mw, Pd, Qp, Srq};
+pub use lane::Lane;
 pub use operation::Destination;
 #[doc(no_inline)]
 pub use provider::Provider;
@@ -107,6 +109,7 @@ pub use types::{
 /// [`Device::raw`].
 pub mod raw {
     pub use crate::device::Raw;
+    pub use crate::lane::RawLane;
     pub use crate::mapping::{Mapping, Run};
     pub use crate::operation::{Binding, Operation};
     pub use crate::request::{Keys, Payload, PostError, RecvRequest, SendFlags, SendRequest, Sge};

@@ -17,6 +17,7 @@ use crate::mad::MAD_LEN;
 use crate::mad::perf::{Counters, ExtendedCounters, PortCounters};
 pub use crate::mad::service::MadService;
 pub use crate::mapping::{Location, Physical};
+pub use crate::queues::{LaneBox, LanePath};
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Ring, Timers};
 use crate::{
@@ -158,6 +159,8 @@ pub unsafe trait DataPath {
 /// - never start a request of a QP in `Sqe`, then or later;
 /// - keep the promises of [`reregister`](Self::reregister), [`deregister`](Self::deregister),
 ///   [`stop_qp`](Self::stop_qp) and [`destroy_srq`](Self::destroy_srq) whenever they succeed;
+/// - free, unmap and reuse nothing that a [`LanePath`] can reach until it is attached again, even if
+///   the device fails or the provider is dropped;
 /// - offer nothing through `&self` that breaks any of this.
 pub unsafe trait Provider: DataPath {
     /// The device's identity and limits. The limits do not change.
@@ -354,6 +357,45 @@ pub unsafe trait Provider: DataPath {
     unsafe fn set_qp_context(&mut self, qp: Qp, context: u64) -> Result<()> {
         let _ = (qp, context);
         unsupported("set_qp_context")
+    }
+
+    /// Moves the rings of `cq` and of `qps`, which are all of its QPs, into a data path of their own.
+    /// That can send with `ahs`, which stay usable here too.
+    ///
+    /// Until [`attach_lane`](Self::attach_lane), the only methods that are called with these handles
+    /// are [`query_qp`](Self::query_qp), [`fail_qp`](Self::fail_qp),
+    /// [`provider_data`](Self::provider_data) and the two for multicast. [`poll`](Self::poll) still
+    /// reports their events. The address handles are neither changed nor destroyed.
+    ///
+    /// # Errors
+    ///
+    /// `Pending` if it should be asked again after a poll.
+    ///
+    /// # Safety
+    ///
+    /// Each QP has only this CQ and no SRQ, is no special one, and has no staged request. The caller
+    /// keeps to the above.
+    unsafe fn detach_lane(&mut self, cq: Cq, qps: &[Qp], ahs: &[Ah]) -> Result<LaneBox> {
+        let _ = (cq, qps, ahs);
+        unsupported("lanes")
+    }
+
+    /// Takes a lane's rings back, also if the device has failed or gone. Each QP that has failed
+    /// meanwhile gets [`stop_qp`](Self::stop_qp) next.
+    ///
+    /// # Safety
+    ///
+    /// `lane` is what this provider's [`detach_lane`](Self::detach_lane) gave for `cq`, and has no
+    /// staged request.
+    unsafe fn attach_lane(&mut self, cq: Cq, lane: LaneBox) {
+        let _ = (cq, lane);
+    }
+
+    /// Moves a QP that is in a lane from any state to the error state, and touches none of its rings:
+    /// another core may be posting. The device flushes its requests to the lane.
+    fn fail_qp(&mut self, qp: Qp) -> Result<()> {
+        let _ = qp;
+        unsupported("lanes")
     }
 
     /// Has a datagram QP receive a multicast group, to which it is not attached.

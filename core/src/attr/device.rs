@@ -78,6 +78,8 @@ flags! {
         const REQUEST_PKEY = 1 << 48;
         /// Agents can send and receive management datagrams.
         const MANAGEMENT = 1 << 49;
+        /// A CQ and its QPs can be detached as a [`Lane`](crate::Lane).
+        const LANES = 1 << 50;
     }
 }
 

@@ -52,6 +52,7 @@ impl<P: Provider + ?Sized> Context<'_, P> {
     /// Checks that `qp` is free to be connected on `port`, and says whether it is still in `Reset`.
     pub(super) fn check_qp(&self, qp: Qp, port: Port) -> Result<bool> {
         let record = self.queues.qps.get(qp)?;
+        record.ensure_attached()?;
         let is_rc = record.config.qp_type() == QpType::Rc;
         ensure(is_rc, Status::InvalidParameterMix, "an endpoint connects only RC QPs")?;
         ensure(!record.is_bound, Status::ConnectionActive, "another endpoint uses the QP")?;

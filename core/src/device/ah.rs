@@ -24,7 +24,7 @@ impl<P: Provider + ?Sized> Device<P> {
         ensure(has_room, Status::InsufficientResources, "the PD's max_address_handles")?;
         ports::check_path(&self.provider, path)?;
         let ah = self.queues.ahs.insert(self.id, |ah| {
-            self.provider.create_ah(ah, pd, path).map(|()| AhRecord { pd, path: *path })
+            self.provider.create_ah(ah, pd, path).map(|()| AhRecord { pd, path: *path, lanes: 0 })
         })?;
         self.count_ah(pd, 1);
         Ok(ah)
@@ -83,7 +83,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// As for [`create_ah`](Self::create_ah).
     pub fn modify_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
         self.ensure_open()?;
-        self.query_ah(ah)?;
+        self.queues.ahs.get(self.own(ah)?)?.ensure_unshared()?;
         ports::check_path(&self.provider, path)?;
         self.provider.modify_ah(ah, path)?;
         self.hasten();
@@ -97,6 +97,7 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     pub(super) fn release_ah(&mut self, ah: Ah) -> Result<()> {
+        self.queues.ahs.get(ah)?.ensure_unshared()?;
         self.provider.destroy_ah(ah)?;
         self.hasten();
         self.queues.ahs.remove(ah).map(|record| self.count_ah(record.pd, -1))

@@ -74,7 +74,7 @@ impl<P: Provider + ?Sized> Device<P> {
     ///
     /// # Errors
     ///
-    /// `InvalidParameterMix` if `cq` is a raw one.
+    /// `InvalidParameterMix` if `cq` is a raw one, and `Busy` if it is in a [lane](Self::detach).
     #[inline]
     pub fn poll_cq(&mut self, cq: Cq) -> Result<Option<Completion>> {
         let cq = self.own(cq)?;
@@ -99,7 +99,9 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     pub(super) fn release_cq(&mut self, cq: Cq) -> Result<()> {
-        ensure(self.queues.cqs.get(cq)?.users == 0, Status::Busy, "a QP uses the CQ")?;
+        let record = self.queues.cqs.get(cq)?;
+        record.ensure_attached()?;
+        ensure(record.users == 0, Status::Busy, "a QP uses the CQ")?;
         // SAFETY: no QP uses it.
         unsafe { self.provider.destroy_cq(cq) }?;
         self.purge_events(|kind| kind.cq() == Some(cq));

@@ -7,6 +7,7 @@ mod clients;
 mod connect;
 mod cq;
 mod events;
+mod lanes;
 mod local;
 mod memory;
 mod multicast;

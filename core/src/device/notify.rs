@@ -57,7 +57,7 @@ impl<P: Provider + ?Sized> Device<P> {
     ///
     /// `InvalidParameter` for a count of 0, and `NotSupported` for a count on a device that has none.
     pub fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
-        self.cq(cq)?;
+        self.cq(cq)?.ensure_attached()?;
         self.ensure_open()?;
         if let Arm::After(count) = arm {
             ensure(count > 0, Status::InvalidParameter, "count")?;

@@ -26,6 +26,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// out, and then calls handlers and wakes tasks. `now` must never go back. Gives the new
     /// [`deadline`](Self::deadline).
     pub fn poll(&mut self, now: Instant) -> Option<Instant> {
+        self.reclaim_lanes();
         let is_stopped = self.is_removed || self.clients.is_empty();
         self.deadline = if is_stopped { None } else { self.run(now) };
         if self.queues.has_last_wqes {
@@ -89,6 +90,7 @@ impl<P: Provider + ?Sized> Device<P> {
             return None;
         } else if damage.every_qp {
             self.stop_qps(|_, _| true);
+            self.queues.lanes.recall(|_| true);
         } else if damage.some_qps {
             self.stop_qps(|_, record| record.failing);
         }

@@ -35,6 +35,8 @@ impl<P: Provider + ?Sized> Device<P> {
     pub fn create_qp(&mut self, config: &QpConfig) -> Result<Qp> {
         self.ensure_open()?;
         self.check_type(config)?;
+        self.cq(config.send_cq())?.ensure_attached()?;
+        self.cq(config.recv_cq())?.ensure_attached()?;
         let (is_raw, mix) =
             (self.cq(config.send_cq())?.ledger.is_none(), Status::InvalidParameterMix);
         ensure(
@@ -129,6 +131,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// Sets a QP's [context word](QpConfig::context). Raw completions that are already in a CQ may
     /// carry either.
     pub fn set_qp_context(&mut self, qp: Qp, context: u64) -> Result<()> {
+        self.qp(qp)?.ensure_attached()?;
         if self.qp(qp)?.is_raw {
             // SAFETY: core finds nothing by a raw QP's word.
             unsafe { self.provider.set_qp_context(qp, context) }?;
@@ -186,6 +189,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// or it has an event that was not acknowledged.
     pub fn destroy_qp(&mut self, qp: Qp) -> Result<()> {
         let record = self.qp(qp)?;
+        record.ensure_attached()?;
         ensure(!record.is_bound, Status::Busy, "an endpoint uses the QP")?;
         ensure(record.unacked_events == 0, Status::Busy, "the QP has an unacknowledged event")?;
         let is_attached = self.queues.attachments.any(|attachment| attachment.qp == qp);
@@ -199,6 +203,7 @@ impl<P: Provider + ?Sized> Device<P> {
 
     /// Destroys a QP that is raw, or has been stopped.
     pub(super) fn release_qp(&mut self, qp: Qp) -> Result<()> {
+        self.queues.qps.get(qp)?.ensure_attached()?;
         // SAFETY: core holds no more requests for it.
         unsafe { self.provider.destroy_qp(qp) }?;
         let record = self.queues.qps.remove(qp)?;

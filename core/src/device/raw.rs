@@ -5,7 +5,7 @@
 use super::Device;
 use crate::error::ensure;
 use crate::operation::Operation;
-use crate::queues::QpRecord;
+use crate::queues::{QpRecord, check_list};
 use crate::request::{PostError, RecvRequest, SendRequest};
 use crate::{Arm, Cq, Pd, Polled, Provider, Qp, Result, Srq, SrqAttr, Status, WorkCompletion};
 
@@ -65,7 +65,7 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     ) -> Result<(), PostError> {
         self.0.hasten();
         let device = &*self.0;
-        let (valid, outcome) = check(self.qp(qp), requests, |record, request| {
+        let (valid, outcome) = check_list(self.qp(qp), requests, |record, request| {
             if let Operation::Bind(binding) = request.operation() {
                 device.check_binding(qp, &binding)?;
             }
@@ -95,7 +95,7 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     ) -> Result<(), PostError> {
         // A QP that has failed flushes these, and its CQ may then have something to report.
         self.0.hasten();
-        let (valid, outcome) = check(self.qp(qp), requests, QpRecord::check_recv);
+        let (valid, outcome) = check_list(self.qp(qp), requests, QpRecord::check_recv);
         if !valid.is_empty() {
             // SAFETY: these were checked, and the caller vouches for their memory.
             unsafe { self.0.provider.post_recv(qp, valid) }?;
@@ -111,8 +111,7 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     /// is empty.
     #[inline]
     pub fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
-        let is_raw = self.0.cq(cq)?.ledger.is_none();
-        ensure(is_raw, Status::InvalidParameterMix, "the CQ is not a raw one")?;
+        self.0.cq(cq)?.ensure_raw()?;
         self.0.provider.poll_cq(cq, into)
     }
 
@@ -149,7 +148,8 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
             let subject = "the SRQ is not a raw one";
             ensure(record.is_raw(), Status::InvalidParameterMix, subject).map(|()| record)
         });
-        let (valid, outcome) = check(record, requests, |record, request| record.check(request));
+        let (valid, outcome) =
+            check_list(record, requests, |record, request| record.check(request));
         if !valid.is_empty() {
             // SAFETY: these were checked, and the caller vouches for their memory.
             unsafe { self.0.provider.post_srq(srq, valid) }?;
@@ -159,24 +159,6 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
 
     #[inline]
     fn qp(&self, qp: Qp) -> Result<&QpRecord> {
-        let record = self.0.qp(qp)?;
-        ensure(record.is_raw, Status::InvalidParameterMix, "the QP is not a raw one")
-            .map(|()| record)
+        self.0.queues.raw_qp(self.0.own(qp)?)
     }
-}
-
-/// The requests for `queue` before the first that is refused, and that refusal.
-#[inline]
-fn check<'r, Q, R>(
-    queue: Result<&Q>,
-    requests: &'r [R],
-    check: impl Fn(&Q, &R) -> Result<u32>,
-) -> (&'r [R], Result<(), PostError>) {
-    let outcome = queue.map_err(|error| PostError::new(0, error)).and_then(|queue| {
-        requests.iter().enumerate().try_for_each(|(index, request)| {
-            check(queue, request).map(drop).map_err(|error| PostError::new(index, error))
-        })
-    });
-    let valid = outcome.err().map_or(requests.len(), |refused| refused.index());
-    (requests.get(..valid).unwrap_or_default(), outcome)
 }

@@ -87,7 +87,9 @@ impl Capacity {
 
     fn within(self, attr: &DeviceAttr) -> Self {
         let reads = attr.max_initiator_depth().min(attr.max_responder_resources());
-        self.with_pds(self.pds().min(attr.max_pds()))
+        let has_lanes = attr.capabilities().contains(Capabilities::LANES);
+        self.with_lanes(if has_lanes { self.lanes() } else { 0 })
+            .with_pds(self.pds().min(attr.max_pds()))
             .with_regions(self.regions().min(attr.max_regions()))
             .with_cqs(self.cqs().min(attr.max_cqs()))
             .with_cq_depth(self.cq_depth().min(attr.max_cq_depth()))

@@ -14,6 +14,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// Completions can still be taken, memory deregistered and objects destroyed. Verbs that create
     /// or connect give `DeviceRemoved`. Dropping a device closes it, and destroys what is left.
     pub fn close(&mut self) {
+        self.reclaim_lanes();
         if core::mem::replace(&mut self.clients.current_mut().is_closed, true) {
             return;
         }
@@ -22,6 +23,7 @@ impl<P: Provider + ?Sized> Device<P> {
         let (cm, mut context) = self.cm();
         cm.close(&mut context);
         self.stop_qps(|qp, _| qp.owner() == id);
+        self.queues.lanes.recall(|owner| owner == id);
         let mut slot = 0;
         while let Some(agent) = self.agents.table.next_from(&mut slot, |owner| owner == id) {
             let _ = self.release_agent(agent);

@@ -3,7 +3,7 @@
 use super::{AhRecord, QpRecord};
 use crate::error::ensure;
 use crate::operation::{Destination, Operation};
-use crate::request::{Payload, RecvRequest, SendFlags, SendRequest};
+use crate::request::{Payload, PostError, RecvRequest, SendFlags, SendRequest};
 use crate::storage::Table;
 use crate::{Access, Ah, Capabilities, Error, QpState, QpType, Qpn, Result, Status};
 
@@ -128,4 +128,20 @@ pub(super) fn check_recv(request: &RecvRequest<'_>, segments: u32) -> Result<u32
 pub(super) fn message_len(payload: Payload<'_>) -> Result<u32> {
     let len = u32::try_from(payload.byte_len()).ok().filter(|&len| len <= MAX_MESSAGE);
     len.ok_or(Error::new(Status::InvalidParameter, "max_message_size"))
+}
+
+/// The requests for `queue` before the first that is refused, and that refusal.
+#[inline]
+pub(crate) fn check_list<'r, Q, R>(
+    queue: Result<&Q>,
+    requests: &'r [R],
+    check: impl Fn(&Q, &R) -> Result<u32>,
+) -> (&'r [R], Result<(), PostError>) {
+    let outcome = queue.map_err(|error| PostError::new(0, error)).and_then(|queue| {
+        requests.iter().enumerate().try_for_each(|(index, request)| {
+            check(queue, request).map(drop).map_err(|error| PostError::new(index, error))
+        })
+    });
+    let valid = outcome.err().map_or(requests.len(), |refused| refused.index());
+    (requests.get(..valid).unwrap_or_default(), outcome)
 }

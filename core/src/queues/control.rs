@@ -7,6 +7,7 @@ use super::{QpRecord, Queues};
 use crate::attr::transition::{self, refuse};
 use crate::error::ensure;
 use crate::ports::{check_path, check_port};
+use crate::provider::DataPath;
 use crate::{
     AckTimeout, Arena, Capabilities, Mtu, Port, PortAttr, Provider, Psn, Qkey, Qp, QpAttr, QpMask,
     QpState, QpType, Result, Status,
@@ -31,6 +32,9 @@ impl Queues {
         let before = self.query(provider, qp)?;
         let record = self.qps.get(qp)?;
         let to = transition::check(&record.config, before.state(), change)?;
+        if to != QpState::Error {
+            record.ensure_attached()?;
+        }
         check_against_device(record, &before, to, change)?;
         let port = check_against_port(provider, record, &before, change)?;
         let has_requests = record.sends.len().max(record.recvs.len()) > 0
@@ -71,6 +75,7 @@ impl Queues {
         change: &QpAttr,
     ) -> Result<()> {
         let (record, sizes) = (self.qps.get(qp)?, change.sizes());
+        record.ensure_attached()?;
         let fits =
             record.sends.len() <= sizes.send_depth() && record.recvs.len() <= sizes.recv_depth();
         ensure(fits, Status::BufferOverflow, "more requests than that are outstanding")?;
@@ -82,32 +87,45 @@ impl Queues {
     }
 
     /// Moves a QP to the error state, and completes every request that the ledgers hold for it. If
-    /// the device will not stop, their tokens are withheld.
+    /// the device will not stop, their tokens are withheld. A QP in a lane is only failed.
     pub(crate) fn stop<P: Provider + ?Sized>(&mut self, provider: &mut P, qp: Qp) -> Result<()> {
-        self.qps.get(qp)?;
-        // SAFETY: the QP is ours, and its requests are completed below.
-        let stopped = unsafe { provider.stop_qp(qp) };
+        let stopped = if self.qps.get(qp)?.is_detached {
+            self.fail_in_lane(provider, qp)
+        } else {
+            // SAFETY: the QP is ours, and its requests are completed below.
+            unsafe { provider.stop_qp(qp) }
+        };
+        self.abandon(provider, qp, stopped.is_err()).and(stopped)
+    }
+
+    /// Completes every request that the ledgers hold for a QP that is in the error state.
+    pub(super) fn abandon<D: DataPath + ?Sized>(
+        &mut self,
+        device: &mut D,
+        qp: Qp,
+        withhold: bool,
+    ) -> Result<()> {
         for is_recv in [false, true] {
-            self.flush(provider, qp, is_recv, stopped.is_err())?;
+            self.flush(device, qp, is_recv, withhold)?;
         }
         let record = self.enter(qp, QpState::Error)?;
         record.failing = false;
         self.has_last_wqes |= record.reach_last_wqe();
-        stopped
+        Ok(())
     }
 
     /// Completes the requests of a queue that the device no longer works on, or that are lost to it.
-    fn flush<P: Provider + ?Sized>(
+    fn flush<D: DataPath + ?Sized>(
         &mut self,
-        provider: &mut P,
+        device: &mut D,
         qp: Qp,
         is_recv: bool,
         withhold: bool,
     ) -> Result<()> {
         let config = &self.qps.get(qp)?.config;
         let cq = if is_recv { config.recv_cq() } else { config.send_cq() };
-        // What the device did report is better than a flush. A raw CQ gives an error at once.
-        while self.harvest(provider, cq) == Ok(true) {}
+        // What the device did report is better than a flush. A CQ with no ledger gives an error at once.
+        while self.harvest(device, cq) == Ok(true) {}
         let queue = self.qps.get_mut(qp)?.queue(is_recv);
         let Some(ledger) = &mut self.cqs.get_mut(cq)?.ledger else { return Ok(()) };
         while let Some((_, completion)) = ledger.finish(queue) {

@@ -34,7 +34,10 @@ impl Queues {
         enough: usize,
     ) -> Result<usize> {
         loop {
-            let Some(ledger) = &self.cqs.get(cq)?.ledger else { return device.peek_cq(cq) };
+            let record = self.cqs.get(cq)?;
+            let Some(ledger) = &record.ledger else {
+                return record.ensure_attached().and_then(|()| device.peek_cq(cq));
+            };
             let ready = ledger.ready();
             if ready >= enough || !self.harvest(device, cq)? {
                 return Ok(ready);

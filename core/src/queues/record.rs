@@ -6,13 +6,17 @@ use core::task::Waker;
 
 use super::SrqRecord;
 use super::attachments::Attachments;
+use super::lanes::Lanes;
 use super::ledger::{Ledger, List};
 use crate::buffer::Spill;
+use crate::error::ensure;
 use crate::storage::Table;
 use crate::{
     AckTimeout, AddressVector, Ah, Arena, Capabilities, Capacity, CompletionHandler, Cq, Error,
     Instant, Pd, Port, Provider, Qp, QpConfig, QpSizes, QpState, QpType, Qpn, Result, Srq, Status,
 };
+
+const CQ_IN_LANE: Error = Error::new(Status::Busy, "the CQ is in a lane");
 
 pub(crate) struct Queues {
     pub(crate) cqs: Table<Cq, CqRecord>,
@@ -20,6 +24,7 @@ pub(crate) struct Queues {
     pub(crate) srqs: Table<Srq, SrqRecord>,
     pub(crate) ahs: Table<Ah, AhRecord>,
     pub(crate) attachments: Attachments,
+    pub(crate) lanes: Lanes,
     /// Core has made completions ready by itself, and those who wait for them have not been told.
     pub(crate) has_flushed: bool,
     /// Some QP's [`LastWqe`] is due.
@@ -41,6 +46,7 @@ impl Queues {
             .saturating_add(Table::<Srq, SrqRecord>::bytes(capacity.srqs()))
             .saturating_add(Table::<Ah, AhRecord>::bytes(capacity.address_handles()))
             .saturating_add(Attachments::bytes(capacity.attachments()))
+            .saturating_add(Lanes::bytes(capacity))
             .saturating_add(each(Ledger::bytes(capacity.cq_depth()), capacity.cqs()))
             .saturating_add(each(spill, capacity.qps()))
             .saturating_add(each(SrqRecord::bytes(depth, segments), capacity.srqs()))
@@ -53,21 +59,39 @@ impl Queues {
             srqs: Table::new(arena, capacity.srqs())?,
             ahs: Table::new(arena, capacity.address_handles())?,
             attachments: Attachments::new(arena, capacity.attachments())?,
+            lanes: Lanes::new(arena, capacity.lanes())?,
             has_flushed: false,
             has_last_wqes: false,
             now: Instant::ZERO,
         })
+    }
+
+    /// A QP that takes raw requests.
+    #[inline]
+    pub(crate) fn raw_qp(&self, qp: Qp) -> Result<&QpRecord> {
+        let record = self.qps.get(qp)?;
+        ensure(record.is_raw, Status::InvalidParameterMix, "the QP is not a raw one")?;
+        record.ensure_attached().map(|()| record)
     }
 }
 
 pub(crate) struct AhRecord {
     pub(crate) pd: Pd,
     pub(crate) path: AddressVector,
+    /// How many lanes can send with it.
+    pub(crate) lanes: u32,
+}
+
+impl AhRecord {
+    pub(crate) const fn ensure_unshared(&self) -> Result<()> {
+        ensure(self.lanes == 0, Status::Busy, "a lane uses the address handle")
+    }
 }
 
 pub(crate) struct CqRecord {
-    /// A raw CQ has none.
+    /// A raw CQ has none, and a lane takes it along.
     pub(crate) ledger: Option<Ledger>,
+    pub(super) is_detached: bool,
     pub(crate) depth: u32,
     /// How many queues of QPs complete here.
     pub(crate) users: u32,
@@ -84,6 +108,7 @@ impl CqRecord {
         let ledger = if raw { None } else { Some(Ledger::new(arena, depth)?) };
         Ok(Self {
             ledger,
+            is_detached: false,
             depth,
             users: 0,
             context: 0,
@@ -101,6 +126,7 @@ impl CqRecord {
         cq: Cq,
         depth: u32,
     ) -> Result<()> {
+        self.ensure_attached()?;
         self.ledger.iter_mut().try_for_each(|ledger| ledger.prepare_depth(arena, depth))?;
         // SAFETY: a safe CQ's requests and reservations fit, as has just been checked.
         unsafe { provider.resize_cq(cq, depth) }?;
@@ -116,7 +142,22 @@ impl CqRecord {
 
     #[inline]
     pub(super) fn ledger(&mut self) -> Result<&mut Ledger> {
-        self.ledger.as_mut().ok_or(Error::new(Status::InvalidParameterMix, "the CQ is a raw one"))
+        match &mut self.ledger {
+            Some(ledger) => Ok(ledger),
+            None if self.is_detached => Err(CQ_IN_LANE),
+            None => Err(Error::new(Status::InvalidParameterMix, "the CQ is a raw one")),
+        }
+    }
+
+    #[inline]
+    pub(crate) const fn ensure_attached(&self) -> Result<()> {
+        if self.is_detached { Err(CQ_IN_LANE) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) fn ensure_raw(&self) -> Result<()> {
+        ensure(self.ledger.is_none(), Status::InvalidParameterMix, "the CQ is not a raw one")?;
+        self.ensure_attached()
     }
 }
 
@@ -133,6 +174,7 @@ pub(crate) struct QpRecord {
     pub(crate) config: QpConfig,
     pub(crate) qpn: Qpn,
     pub(crate) is_raw: bool,
+    pub(super) is_detached: bool,
     /// The state as last set or seen. The device may have failed the QP since.
     pub(crate) state: QpState,
     /// The device has failed the QP, but has not yet confirmed that it has stopped.
@@ -173,6 +215,7 @@ impl QpRecord {
             config,
             qpn: Qpn::new(0),
             is_raw,
+            is_detached: false,
             state: QpState::Reset,
             failing: false,
             is_suspect: false,
@@ -192,6 +235,16 @@ impl QpRecord {
         };
         record.spill = record.spill_for(arena, &config.sizes())?;
         Ok(record)
+    }
+
+    /// A copy for a lane's table.
+    pub(super) fn without_requests(&self) -> Self {
+        Self { sends: List::default(), recvs: List::default(), spill: self.spill.clone(), ..*self }
+    }
+
+    #[inline]
+    pub(crate) const fn ensure_attached(&self) -> Result<()> {
+        ensure(!self.is_detached, Status::Busy, "the QP is in a lane")
     }
 
     pub(super) fn spill_for(&self, arena: Arena, sizes: &QpSizes) -> Result<Option<Spill>> {

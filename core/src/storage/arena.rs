@@ -97,6 +97,27 @@ impl Arena {
         Ok(Block { start, len, home: Home::Arena(self), values: PhantomData })
     }
 
+    /// Room for one value.
+    pub(crate) fn take_for<T>(self) -> Result<NonNull<T>> {
+        const { assert!(align_of::<T>() <= GRANULE) };
+        self.take(Self::bytes_for::<T>(1)).map(NonNull::cast)
+    }
+
+    /// Moves a value out, and frees its room.
+    ///
+    /// # Safety
+    ///
+    /// `place` came from [`take_for`](Self::take_for) on this arena, holds a value, and is not used
+    /// again.
+    pub(crate) unsafe fn unbox<T>(self, place: NonNull<T>) -> T {
+        // SAFETY: the caller vouches for the value, and `take_for` took this size.
+        unsafe {
+            let value = place.read();
+            self.give_back(place.cast(), Self::bytes_for::<T>(1));
+            value
+        }
+    }
+
     /// `size` is from [`bytes_for`](Self::bytes_for).
     pub(super) fn take(self, size: usize) -> Result<NonNull<u8>> {
         if size == 0 {

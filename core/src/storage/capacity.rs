@@ -87,6 +87,8 @@ capacity! {
     events, with_events = 8, 256;
     /// [`Client`](crate::Client)s, besides whoever made the device.
     clients, with_clients = 0, 16;
+    /// [`Lane`](crate::Lane)s that are detached at one time.
+    lanes, with_lanes = 0, 256;
     /// Bytes of arena set aside for [`Device::allocate`](crate::Device::allocate). This is no limit.
     buffer_bytes, with_buffer_bytes = 0, 0;
 }

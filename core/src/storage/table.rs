@@ -57,6 +57,16 @@ impl<H: Handle, T> Table<H, T> {
         Ok(handle)
     }
 
+    /// Puts an object under the handle that another table gave it. A table that is filled this way
+    /// has room for the handle's slot, and gives out no handles of its own.
+    pub(crate) fn place(&mut self, handle: H, value: T) {
+        let key = handle.key();
+        self.free = None;
+        if let Some(slot) = self.slots.get_mut(key.index as usize) {
+            (slot.owner, slot.generation, slot.value) = (key.device, key.generation, Some(value));
+        }
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.free.is_none()
     }
