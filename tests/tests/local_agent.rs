@@ -158,6 +158,22 @@ fn a_set_changes_the_description_the_partitions_and_the_link() {
 }
 
 #[test]
+fn a_port_that_is_disabled_with_no_carrier_stays_down_when_that_returns() {
+    let mut pair = Pair::new(1);
+    pair.a.set_carrier(false);
+    pair.run(ms(1));
+    let polling: PortInfo = get(&mut pair.a, 0);
+    let disabled = polling.with_physical_state(3);
+    assert_eq!(
+        (polling.physical_state(), ask(&mut pair.a, Smp::set(0, &disabled)).read()),
+        (2, Ok(disabled))
+    );
+    pair.a.set_carrier(true);
+    pair.run(ms(1));
+    assert_eq!(get::<PortInfo>(&mut pair.a, 0), disabled);
+}
+
+#[test]
 fn the_counters_follow_the_frames_and_are_reset_one_by_one() {
     let mut pair = Pair::connected();
     pair.settle();

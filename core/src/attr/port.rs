@@ -105,7 +105,7 @@ attributes! {
         active_width, with_active_width: u8;
         /// The code for its link's speed.
         active_speed, with_active_speed: u8;
-        /// The code for its physical state: 3 is disabled and 5 is up.
+        /// The code for its physical state: 2 is polling, 3 is disabled and 5 is up.
         physical_state, with_physical_state: u8;
         /// What it is plugged into.
         link_layer, with_link_layer: LinkLayer;

@@ -17,6 +17,11 @@ use crate::wire::Envelope;
 /// What Linux allows for headers when it fits an MTU to a link, so both ends pick the same.
 const HEADER_ROOM: usize = 96;
 
+/// Physical states.
+const POLLING: u8 = 2;
+const DISABLED: u8 = 3;
+const LINK_UP: u8 = 5;
+
 const NO_SUCH_PORT: Error = Error::new(Status::InvalidParameter, "port");
 
 pub(crate) struct Ports(Block<Option<EthernetPort>>);
@@ -162,10 +167,15 @@ impl EthernetPort {
     }
 
     pub(crate) fn attr(&self) -> PortAttr {
+        let physical_state = match (self.is_shut_down, self.carrier) {
+            (true, _) => DISABLED,
+            (false, true) => LINK_UP,
+            (false, false) => POLLING,
+        };
         PortAttr::ZERO
             .with_capabilities(self.capabilities)
             .with_state(if self.carrier { PortState::Active } else { PortState::Down })
-            .with_physical_state(if self.carrier { 5 } else { 3 })
+            .with_physical_state(physical_state)
             .with_link_layer(LinkLayer::Ethernet)
             .with_max_mtu(Mtu::B4096)
             .with_active_mtu(self.mtu)
