@@ -73,7 +73,13 @@ impl RdmaCore {
         if ready.has(Source::Deferred) || self.events.has_deferred() {
             self.events.take_deferred().for_each(&mut *notify);
         }
-        let for_agents = self.agents.as_mut().and_then(|agents| agents.poll(now, notify));
+        // A removal counts only once the verbs have seen it too, and they have their own signs.
+        let on_mad = &mut |notice| {
+            if notice != Notice::Removed {
+                notify(notice);
+            }
+        };
+        let for_agents = self.agents.as_mut().and_then(|agents| agents.poll(now, on_mad));
         if is_more || for_agents.is_some_and(|deadline| deadline <= now) {
             self.pace.hasten();
             return Some(now);
