@@ -1,0 +1,30 @@
+//! The card itself. It does no I/O: frames, time and register accesses are given to it.
+
+mod addresses;
+mod capabilities;
+mod command_queue;
+mod commands;
+mod completions;
+mod ethernet;
+mod events;
+mod firmware;
+mod frames;
+mod keys;
+mod objects;
+mod offloads;
+mod pages;
+mod physical_port;
+mod qp;
+mod receives;
+mod registers;
+mod ring;
+mod sends;
+mod state;
+mod steering;
+mod wqe;
+
+pub(crate) use commands::input_layout;
+pub use events::VECTORS;
+pub use registers::BAR_LEN;
+pub(crate) use state::Card;
+pub use state::{Options, Summary};
