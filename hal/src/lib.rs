@@ -44,6 +44,7 @@ mod link;
 mod mac;
 mod multicast;
 mod protocols;
+mod random;
 mod shared;
 #[cfg(feature = "smoltcp-0-14")]
 pub mod smoltcp_0_14;
@@ -56,5 +57,6 @@ pub use ignored::Ignored;
 pub use interface::{Hop, Interface, InterfaceConfig, Resolution};
 pub use link::{Link, LinkBusy};
 pub use mac::MacAddr;
+pub use random::Random;
 pub use shared::{Pings, SharedMac, SharedMacConfig, SharedMacCounters, StackLink};
 pub use vlan::VlanId;

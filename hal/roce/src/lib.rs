@@ -49,7 +49,6 @@ mod counters;
 mod cq;
 mod memory;
 mod port;
-mod random;
 mod schedule;
 mod transport;
 mod wire;

@@ -1,5 +1,6 @@
 //! What an interface holds, and the calls that change or consult it.
 
+use core::cmp::Reverse;
 use core::fmt;
 use core::net::IpAddr;
 
@@ -10,7 +11,7 @@ use heapless::Deque;
 use super::addresses::{Addresses, Hop};
 use super::config::InterfaceConfig;
 use super::neighbours::{Neighbours, Resolution};
-use crate::ip::solicited_node;
+use crate::ip::{common_bits, is_link_local, solicited_node};
 use crate::multicast::{Groups, Holder};
 use crate::protocols::frame::Path;
 use crate::{HostAddress, MacAddr, VlanId};
@@ -147,6 +148,27 @@ impl Interface {
     /// prefix and there is no gateway.
     pub fn route(&self, source: IpAddr, destination: IpAddr) -> Result<Hop> {
         self.addresses.route(source, destination)
+    }
+
+    /// Of its addresses with a route to `peer`, the one most like it.
+    pub fn source_for(&self, peer: IpAddr) -> Option<IpAddr> {
+        let own = self.addresses.iter().map(HostAddress::ip);
+        own.filter(|&own| self.route(own, peer).is_ok()).min_by_key(|&own| {
+            (is_link_local(own) != is_link_local(peer), Reverse(common_bits(own, peer)))
+        })
+    }
+
+    /// The VLAN on which a QP joins `group`: that of the first address of the group's IP version,
+    /// passing over a link-local one if there is another.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidAddress` if it has no such address.
+    pub fn vlan_for(&self, group: IpAddr) -> Result<Option<VlanId>> {
+        let mut addresses = (1..self.slots()).chain([0]).filter_map(|slot| self.address(slot));
+        let own = addresses.find(|own| own.ip().is_ipv4() == group.is_ipv4());
+        let subject = "the port has no address of the group's IP version";
+        own.map(HostAddress::vlan).ok_or(Error::new(Status::InvalidAddress, subject))
     }
 
     /// A hop's MAC address. If it is not known, or is more than five seconds old,

@@ -27,8 +27,6 @@ impl Groups {
         arena.block(attachments as usize, |_| None).map(Self)
     }
 
-    /// Joins on the VLAN of the port's first address of the group's IP version, passing over a
-    /// link-local one if there is another.
     pub(super) fn attach(
         &mut self,
         ports: &mut Ports,
@@ -39,14 +37,7 @@ impl Groups {
         let (own, group) = (ports.get_mut(port)?, group.ip());
         let full = Error::new(Status::InsufficientResources, "max_multicast_attachments");
         let slot = self.0.iter_mut().find(|slot| slot.is_none()).ok_or(full)?;
-        let addresses =
-            (1..own.interface.slots()).chain([0]).filter_map(|slot| own.interface.address(slot));
-        let vlan = addresses
-            .filter(|own| own.ip().is_ipv4() == group.is_ipv4())
-            .map(|own| own.vlan())
-            .next();
-        let subject = "the port has no address of the group's IP version";
-        let vlan = vlan.ok_or(Error::new(Status::InvalidAddress, subject))?;
+        let vlan = own.interface.vlan_for(group)?;
         own.interface.join(vlan, group)?;
         *slot = Some(Attachment { qp, group, port, vlan });
         Ok(())

@@ -2,8 +2,8 @@
 
 use bareverbs::provider::Block;
 use bareverbs::{Arena, Capacity, Error, Qp, Qpn, Result, Status};
+use bareverbs_hal::Random;
 
-use crate::random::Random;
 use crate::transport::QueuePair;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "qp");
@@ -31,7 +31,7 @@ impl Qps {
 
     pub(super) fn new(arena: Arena, count: u32, random: &mut Random) -> Result<Self> {
         let stride = count.next_power_of_two();
-        let mut number = random.next() & stride.wrapping_neg();
+        let mut number = random.next_u32() & stride.wrapping_neg();
         let slots = arena.block(count as usize, |_| {
             let qpn = Qpn::new(number & Qpn::MAX.get());
             number = number.wrapping_add(1);

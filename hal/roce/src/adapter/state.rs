@@ -3,7 +3,7 @@
 use core::fmt;
 
 use bareverbs::{Ah, Arena, Device, Error, Guid, Instant, Mtu, Result, Status, Text};
-use bareverbs_hal::{HostAddress, Link};
+use bareverbs_hal::{HostAddress, Link, Random};
 
 use super::groups::Groups;
 use super::management::Management;
@@ -11,7 +11,6 @@ use super::qps::Qps;
 use crate::cq::Cqs;
 use crate::memory::Memory;
 use crate::port::{EthernetPort, Loopback, Ports, Route};
-use crate::random::Random;
 use crate::schedule::Schedule;
 use crate::transport::{Env, Role, Srqs};
 use crate::{Config, Counters};

@@ -85,7 +85,7 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
     }
 
     fn random(&mut self) -> u32 {
-        self.random.next()
+        self.random.next_u32()
     }
 
     // A PD is only a name, which regions and QPs carry and each access compares.
@@ -195,7 +195,7 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
     }
 
     fn modify_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
-        let route = Route::new(&self.engine.ports, path, self.random.next())?;
+        let route = Route::new(&self.engine.ports, path, self.random.next_u32())?;
         self.engine.set_route(ah, Some(route))
     }
 

@@ -3,10 +3,10 @@
 use bareverbs::provider::{Block, Location};
 use bareverbs::raw::Keys;
 use bareverbs::{Access, Arena, Capacity, Error, Lkey, Mr, Pd, RegionAttr, Result, Rkey, Status};
+use bareverbs_hal::Random;
 
 use super::layout::Layout;
 use super::windows::{WINDOW, Windows};
-use crate::random::Random;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "mr");
 
@@ -87,7 +87,7 @@ impl Memory {
         let old = slot.key;
         // Programs use 0 for "no key".
         while slot.key == old || slot.key == 0 {
-            slot.key = random.next() & !(WINDOW | self.slot_mask) | index;
+            slot.key = random.next_u32() & !(WINDOW | self.slot_mask) | index;
         }
         Ok(Keys::new(Lkey::new(slot.key), Rkey::new(slot.key)))
     }

@@ -6,9 +6,9 @@ use bareverbs::raw::Binding;
 use bareverbs::{
     Access, Arena, Error, Mw, Pd, Qp, RemoteAddr, Result, Rkey, Status, WindowAttr, WindowType,
 };
+use bareverbs_hal::Random;
 
 use super::regions::{Memory, Region};
-use crate::random::Random;
 
 /// The bit that only windows' keys have.
 pub(super) const WINDOW: u32 = 1 << 31;
@@ -67,7 +67,7 @@ impl Memory {
     ) -> Result<Rkey> {
         let (index, mask) =
             (u32::try_from(handle.index()).map_err(|_| STALE)?, self.windows.slot_mask);
-        let key = Rkey::new(WINDOW | random.next() & !(mask << 8) | index << 8);
+        let key = Rkey::new(WINDOW | random.next_u32() & !(mask << 8) | index << 8);
         let slot = self.windows.slots.get_mut(handle.index()).ok_or(STALE)?;
         *slot = Some(Window { handle, pd, window_type, key, bound: None });
         Ok(key)

@@ -84,11 +84,8 @@ impl Ports {
     pub(crate) fn source_for(&self, peer: IpAddr) -> Option<Gid> {
         let bits = |ip| u128::from_be_bytes(Gid::from(ip).octets());
         let is_link_local = |ip| matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
-        let candidates = self.iter().flat_map(|port| {
-            let own = port.addresses().map(HostAddress::ip);
-            own.filter(move |&own| port.interface.route(own, peer).is_ok())
-                .map(move |own| (port, own))
-        });
+        let candidates =
+            self.iter().filter_map(|port| Some((port, port.interface.source_for(peer)?)));
         let best = candidates.min_by_key(|&(port, own)| {
             let unlike = u128::BITS.wrapping_sub((bits(own) ^ bits(peer)).leading_zeros());
             (!port.carrier, is_link_local(own) != is_link_local(peer), unlike)
@@ -152,10 +149,6 @@ impl EthernetPort {
 
     pub(crate) fn gid(&self, index: u32) -> Gid {
         self.interface.address(index as usize).map_or(Gid::ZERO, |address| address.ip().into())
-    }
-
-    pub(crate) fn addresses(&self) -> impl Iterator<Item = &HostAddress> {
-        (0..self.interface.slots()).filter_map(|slot| self.interface.address(slot))
     }
 
     /// The index of the first of its P_Keys that admits `pkey`.

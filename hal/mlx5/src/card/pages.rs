@@ -1,0 +1,202 @@
+//! The host memory that the firmware asks for, and gives back.
+
+#![allow(unsafe_code)]
+
+use bareverbs::provider::Block;
+use bareverbs::{Arena, Error, Result, Status};
+use bareverbs_hal::{BusAddr, Dma, Mapped, PAGE_SIZE};
+use heapless::Vec;
+
+use super::{Bus, Card, CardEvent, List};
+use crate::diagnostics::count;
+use crate::ifc::{Fields, manage_pages_in, manage_pages_out, op, query_pages_in, query_pages_out};
+
+const CHUNK_PAGES: usize = u64::BITS as usize;
+/// The most pages in one command.
+const BATCH: usize = 256;
+/// The most requests served at one time, so that a card cannot keep the driver to itself.
+const BURST: usize = 4;
+
+const CANNOT_GIVE: u8 = 0;
+const GIVE: u8 = 1;
+const TAKE: u8 = 2;
+
+const SPENT: Error = Error::new(Status::NoMemory, "firmware_bytes");
+
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    Boot = 1,
+    Init = 2,
+}
+
+struct Chunk {
+    memory: Mapped,
+    /// A bit for each page that the firmware has.
+    given: u64,
+}
+
+pub(super) struct FirmwarePages {
+    chunks: Block<Option<Chunk>>,
+    /// A request is being served. Its commands wait too, and must not start on another.
+    is_busy: bool,
+}
+
+const fn chunks(bytes: usize) -> usize {
+    bytes / (CHUNK_PAGES * PAGE_SIZE)
+}
+
+impl FirmwarePages {
+    pub(super) const fn bytes(firmware_bytes: usize) -> usize {
+        Arena::bytes_for::<Option<Chunk>>(chunks(firmware_bytes))
+    }
+
+    pub(super) fn new(arena: Arena, firmware_bytes: usize) -> Result<Self> {
+        Ok(Self { chunks: arena.block(chunks(firmware_bytes), |_| None)?, is_busy: false })
+    }
+
+    /// Makes sure that `pages` are at hand.
+    fn reserve(&mut self, dma: &mut dyn Dma, pages: usize) -> Result<()> {
+        let spare = self.chunks.iter().flatten().map(|chunk| chunk.given.count_zeros() as usize);
+        let needed = pages.saturating_sub(spare.sum()).div_ceil(CHUNK_PAGES);
+        if needed > self.chunks.iter().filter(|slot| slot.is_none()).count() {
+            return Err(SPENT);
+        }
+        for slot in self.chunks.iter_mut().filter(|slot| slot.is_none()).take(needed) {
+            *slot = Some(Chunk { memory: dma.allocate(CHUNK_PAGES)?, given: 0 });
+        }
+        Ok(())
+    }
+
+    /// Marks up to `pages` of those at hand as given.
+    fn take(&mut self, pages: usize) -> Vec<BusAddr, BATCH> {
+        let mut taken = Vec::new();
+        for chunk in self.chunks.iter_mut().flatten() {
+            while chunk.given != u64::MAX && taken.len() < pages {
+                let page = chunk.given.trailing_ones();
+                let address = chunk.memory.bus().offset((page as usize).wrapping_mul(PAGE_SIZE));
+                if taken.push(address).is_err() {
+                    return taken;
+                }
+                chunk.given |= 1u64.wrapping_shl(page);
+            }
+        }
+        taken
+    }
+
+    /// Says whether the firmware had that page.
+    fn put_back(&mut self, address: BusAddr) -> bool {
+        self.chunks.iter_mut().flatten().any(|chunk| {
+            let offset = address.get().wrapping_sub(chunk.memory.bus().get());
+            let page = u32::try_from(offset >> PAGE_SIZE.ilog2()).unwrap_or(u32::MAX);
+            let bit = 1u64.unbounded_shl(page) & chunk.given;
+            let is_it = bit != 0 && offset.is_multiple_of(PAGE_SIZE as u64);
+            chunk.given ^= if is_it { bit } else { 0 };
+            is_it
+        })
+    }
+
+    fn free_unused(&mut self, dma: &mut dyn Dma) {
+        for chunk in self.chunks.iter_mut().filter_map(|slot| slot.take_if(|it| it.given == 0)) {
+            // SAFETY: it came from `reserve`, and the firmware has none of its pages.
+            unsafe { dma.free(chunk.memory) };
+        }
+    }
+
+    fn given(&self) -> usize {
+        self.chunks.iter().flatten().map(|chunk| chunk.given.count_ones() as usize).sum()
+    }
+}
+
+impl Card {
+    pub(super) fn give_startup_pages(&mut self, stage: Stage) -> Result<()> {
+        let mut input = query_pages_in::ZERO;
+        input.set(query_pages_in::OP_MOD, stage as u8);
+        let output = self.ask(op::QUERY_PAGES, &mut input, query_pages_out::ZERO)?;
+        self.serve(output.number(query_pages_out::NUM_PAGES).cast_signed().max(0))
+    }
+
+    /// Says whether more may wait.
+    pub(crate) fn serve_page_requests(&mut self) -> bool {
+        for _ in 0..BURST {
+            let Some(queue) = self.page_requests.as_mut().filter(|_| !self.pages.is_busy) else {
+                return false;
+            };
+            match queue.take(&*self.bus) {
+                // A refusal is counted, and fails the command that needed the pages.
+                Some(CardEvent::Pages(change)) => _ = self.serve(change),
+                Some(_) => count(&mut self.counters.stray_reports),
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Takes back all that the firmware will give. What it keeps is never freed.
+    pub(super) fn reclaim_pages(&mut self) -> Result<()> {
+        self.serve(i32::MIN)
+    }
+
+    /// Gives the firmware this many more pages, or takes some back.
+    fn serve(&mut self, change: i32) -> Result<()> {
+        let pages = usize::try_from(change.unsigned_abs()).unwrap_or(usize::MAX);
+        self.pages.is_busy = true;
+        let outcome = if change < 0 { self.take_back(pages) } else { self.give(pages) };
+        self.pages.is_busy = false;
+        self.pages.free_unused(self.bus.dma());
+        self.counters.firmware_pages = self.pages.given() as u64;
+        outcome
+    }
+
+    fn give(&mut self, mut pages: usize) -> Result<()> {
+        let mut outcome = self.pages.reserve(self.bus.dma(), pages);
+        while outcome.is_ok() && pages > 0 {
+            let batch = self.pages.take(pages);
+            let entry = |_: &dyn Bus, index: usize| batch.get(index).map_or(0, |page| page.get());
+            let (list, mut output) =
+                (List { len: batch.len(), entry: &entry }, manage_pages_out::ZERO);
+            outcome = self.manage_pages(GIVE, batch.len(), list, &mut output);
+            pages = pages.saturating_sub(batch.len().max(1));
+            if outcome.is_err() && self.failure.is_none() {
+                batch.into_iter().for_each(|page| _ = self.pages.put_back(page));
+            }
+        }
+        if outcome.is_err() {
+            count(&mut self.counters.refused_page_requests);
+            self.manage_pages(CANNOT_GIVE, 0, List::EMPTY, &mut { manage_pages_out::ZERO })?;
+        }
+        outcome
+    }
+
+    fn take_back(&mut self, wanted: usize) -> Result<()> {
+        const HEADER: usize = manage_pages_out::ZERO.len();
+        let mut left = wanted.min(self.pages.given());
+        while left > 0 {
+            let (asked, mut room) = (left.min(BATCH), [0; HEADER + 8 * BATCH]);
+            let output = room.get_mut(..asked.wrapping_mul(8).wrapping_add(HEADER)).ok_or(SPENT)?;
+            self.manage_pages(TAKE, asked, List::EMPTY, output)?;
+            let given = output.number(manage_pages_out::OUTPUT_NUM_ENTRIES) as usize;
+            let (addresses, _) = output.get(HEADER..).unwrap_or_default().as_chunks();
+            for &address in addresses.iter().take(given) {
+                if !self.pages.put_back(BusAddr::new(u64::from_be_bytes(address))) {
+                    count(&mut self.counters.stray_reports);
+                }
+            }
+            left = if given == 0 { 0 } else { left.saturating_sub(given) };
+        }
+        Ok(())
+    }
+
+    fn manage_pages(
+        &mut self,
+        how: u8,
+        pages: usize,
+        list: List<'_>,
+        output: &mut [u8],
+    ) -> Result<()> {
+        let mut input = manage_pages_in::ZERO;
+        input
+            .set(manage_pages_in::OP_MOD, how)
+            .set(manage_pages_in::INPUT_NUM_ENTRIES, pages as u64);
+        self.run_in(self.slots()?.pages, op::MANAGE_PAGES, (&mut input, list), output)
+    }
+}

@@ -1,0 +1,102 @@
+//! What the driver holds of the firmware, and how it waits for it.
+
+use core::mem::ManuallyDrop;
+use core::time::Duration;
+
+use bareverbs::{Arena, Error, Result};
+use bareverbs_hal::Mapped;
+use heapless::Vec;
+
+use super::events::EventQueue;
+use super::health::Health;
+use super::objects::Undo;
+use super::pages::FirmwarePages;
+use super::registers::Uar;
+use super::slot::Slots;
+use super::{Bus, Caps};
+use crate::{Config, Counters, FailedCommand};
+
+/// How long a pause between two looks at the card gets, in microseconds.
+const LONGEST_PAUSE: u32 = 1000;
+
+pub(crate) struct Card<B: ?Sized = dyn Bus> {
+    pub(crate) caps: Caps,
+    pub(crate) uar: Uar,
+    pub(crate) counters: Counters,
+    pub(crate) failed_command: Option<FailedCommand>,
+    /// Why nothing more is asked of the card, and nothing that it has is freed.
+    pub(super) failure: Option<Error>,
+    pub(super) timeout: Duration,
+    pub(super) vector: u16,
+    pub(super) health: Health,
+    pub(super) slots: Option<Slots>,
+    pub(super) pages: FirmwarePages,
+    pub(super) page_requests: Option<EventQueue>,
+    /// The commands that take apart what the driver has built for itself, the last one first.
+    pub(super) undo: Vec<Undo, 24>,
+    /// The memory of all that.
+    pub(super) kept: Vec<Mapped, 16>,
+    pub(super) is_enabled: bool,
+    /// The driver drops it last of all, unless a lane may still use its pages.
+    pub(crate) bus: ManuallyDrop<B>,
+}
+
+impl<B> Card<B> {
+    /// Does not touch the card yet.
+    pub(crate) fn new(bus: B, config: &Config, arena: Arena) -> Result<Self> {
+        Ok(Self {
+            caps: Caps::default(),
+            uar: Uar(0),
+            counters: Counters::default(),
+            failed_command: None,
+            failure: None,
+            timeout: config.timeout,
+            vector: config.vector,
+            health: Health::default(),
+            slots: None,
+            pages: FirmwarePages::new(arena, config.firmware_bytes)?,
+            page_requests: None,
+            undo: Vec::new(),
+            kept: Vec::new(),
+            is_enabled: false,
+            bus: ManuallyDrop::new(bus),
+        })
+    }
+}
+
+impl Card {
+    pub(crate) const fn bytes(config: &Config) -> usize {
+        FirmwarePages::bytes(config.firmware_bytes)
+    }
+
+    pub(crate) fn ensure_alive(&self) -> Result<()> {
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    /// Gives the card up. The first reason stays.
+    pub(crate) fn fail(&mut self, why: Error) -> Error {
+        *self.failure.get_or_insert(why)
+    }
+
+    /// Looks at the card until `is_done`, and says whether that was within `limit`.
+    pub(crate) fn wait(
+        &mut self,
+        limit: Duration,
+        mut is_done: impl FnMut(&mut Self) -> bool,
+    ) -> Result<bool> {
+        let (mut left, mut pause) = (limit, 1u32);
+        while !is_done(self) {
+            self.ensure_alive()?;
+            if pause == LONGEST_PAUSE {
+                self.check_registers()?;
+            }
+            if left.is_zero() {
+                return Ok(false);
+            }
+            self.bus.pause(pause);
+            left = left.saturating_sub(Duration::from_micros(pause.into()));
+            pause = pause.saturating_add(pause.div_ceil(4)).min(LONGEST_PAUSE);
+        }
+        Ok(true)
+    }
+}
