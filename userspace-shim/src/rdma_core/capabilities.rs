@@ -43,7 +43,7 @@ pub(super) fn of(
     let steers = flags & IBV_DEVICE_MANAGED_FLOW_STEERING != 0;
     let serves_atomic_writes = context.extended_flags() & DEVICE_ATOMIC_WRITE != 0;
     let found = [
-        (C::CURRENT_QP_STATE | C::PROVIDER_DATA, true),
+        (C::CURRENT_QP_STATE | C::PROVIDER_DATA | C::LANES, true),
         (C::MODIFY_DEVICE, may_describe.is_ok()),
         (C::UC, trial.has_type(QpType::Uc)),
         (C::UD, has_ud),

@@ -26,6 +26,11 @@ pub(super) struct Context {
     raw: NonNull<ibv_context>,
 }
 
+// SAFETY: a context belongs to no thread.
+unsafe impl Send for Context {}
+// SAFETY: none of its fields changes, and libibverbs takes calls from any number of threads.
+unsafe impl Sync for Context {}
+
 /// The driver's data path, which the provider keeps a copy of to save each call a load.
 #[derive(Clone, Copy)]
 pub(super) struct Ops {

@@ -2,16 +2,17 @@
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering;
 
 use bareverbs::provider::Notice;
 use bareverbs::{Cq, Error, Result, Status, WorkCompletion};
 
-use super::capabilities::is_soft_roce;
 use super::drain::MARKERS;
 use super::errno::{check, created};
 use super::ffi::*;
 use super::objects::{Armed, CqRecord};
-use super::state::{POLL_BURST, RdmaCore};
+use super::paths::{POLL_BURST, Paths};
+use super::state::RdmaCore;
 use super::work::completion;
 
 fn entries(depth: u32) -> c_int {
@@ -31,9 +32,10 @@ impl RdmaCore {
             handle: cq,
             taken: Default::default(),
             armed: Armed::No,
-            has_overflowed: false,
+            has_overflowed: Default::default(),
+            is_in_lane: false,
         };
-        self.cqs.insert(cq.index(), record);
+        self.paths.cqs.insert(cq.index(), record);
         Ok(())
     }
 
@@ -44,16 +46,16 @@ impl RdmaCore {
                 "the CQ has more completions than that",
             ));
         }
-        let raw = self.cqs.get(cq.index())?.raw.as_ptr();
+        let raw = self.paths.cqs.get(cq.index())?.raw.as_ptr();
         // SAFETY: the CQ is alive.
         check(unsafe { (self.context.verbs.ibv_resize_cq)(raw, entries(depth)) }, "depth")
     }
 
     pub(super) fn remove_cq(&mut self, cq: Cq) -> Result<()> {
-        let raw = self.cqs.get(cq.index())?.raw;
+        let raw = self.paths.cqs.get(cq.index())?.raw;
         // SAFETY: the CQ is alive, and is forgotten next.
         unsafe { self.destroy(self.context.verbs.ibv_destroy_cq, raw, "cq") }?;
-        self.cqs.remove(cq.index());
+        self.paths.cqs.remove(cq.index());
         self.events.forget(|notice| match notice {
             Notice::Object(kind) => kind.cq() == Some(cq),
             _ => notice == Notice::Completion(cq),
@@ -61,6 +63,15 @@ impl RdmaCore {
         Ok(())
     }
 
+    /// Moves a CQ's completions to where the next poll finds them, and says how many are there.
+    pub(super) fn collect(&mut self, cq: Cq) -> Result<usize> {
+        let count = self.paths.collect_but(cq, |_| false);
+        self.resolve_doubts();
+        count
+    }
+}
+
+impl Paths {
     #[inline]
     pub(super) fn next_completions(
         &mut self,
@@ -73,7 +84,7 @@ impl RdmaCore {
             count = record.taken.len().min(into.len());
             into.iter_mut().zip(record.taken.drain(..count)).for_each(|(slot, done)| *slot = done);
         }
-        let (raw, has_overflowed) = (record.raw, record.has_overflowed);
+        let (raw, has_overflowed) = (record.raw, record.has_overflowed.load(Ordering::Relaxed));
         match self.take_completions(raw, &mut into[count..]) {
             Ok(0) if count == 0 && has_overflowed && !into.is_empty() => {
                 Err(Error::new(Status::BufferOverflow, "the CQ has overflowed"))
@@ -85,11 +96,7 @@ impl RdmaCore {
     }
 
     /// Moves a CQ's completions to where the next poll finds them, and says how many are there.
-    pub(super) fn collect(&mut self, cq: Cq) -> Result<usize> {
-        self.collect_but(cq, |_| false)
-    }
-
-    /// The same, but drops those that `is_ours` picks.
+    /// Those that `is_ours` picks are dropped.
     pub(super) fn collect_but(
         &mut self,
         cq: Cq,
@@ -124,7 +131,7 @@ impl RdmaCore {
             }
             for c in self.polled.iter_mut().take(polled.min(room).try_into().unwrap_or(0)) {
                 // Soft-RoCE hands over the kernel's flag, which has another meaning in libibverbs.
-                if c.wc_flags & IBV_WC_IP_CSUM_OK != 0 && is_soft_roce(&self.attr) {
+                if c.wc_flags & IBV_WC_IP_CSUM_OK != 0 && self.is_soft_roce {
                     c.wc_flags |= IBV_WC_WITH_INV;
                 }
                 into[count] = completion(c, self.qp_contexts.get(c.qp_num));
@@ -133,9 +140,6 @@ impl RdmaCore {
             if polled < room {
                 break;
             }
-        }
-        if self.windows.has_doubts() {
-            self.resolve_doubts();
         }
         Ok(count)
     }

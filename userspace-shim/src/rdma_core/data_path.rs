@@ -1,91 +1,59 @@
-//! Posting and polling.
+//! The provider's data path: that of its [`Paths`](super::paths::Paths), and what a lane lacks.
 
-use std::ffi::c_int;
-use std::ptr::{self, NonNull};
-use std::rc::Rc;
+use bareverbs::provider::DataPath;
+use bareverbs::raw::{Operation, PostError, RecvRequest, SendFlags, SendRequest};
+use bareverbs::{Arm, Cq, Error, Qp, Result, Srq, Status, WorkCompletion};
 
-use bareverbs::provider::{DataPath, Notice};
-use bareverbs::raw::{Operation, Payload, PostError, RecvRequest, SendFlags, SendRequest};
-use bareverbs::{
-    Arm, Cq, Error, EventKind, Qkey, Qp, QpAttr, QpState, RemoteAddr, Result, Srq, Status,
-    WorkCompletion,
-};
-
-use super::chain::link;
-use super::errno::{self, FULL};
-use super::ffi::*;
+use super::posting::{all_of, hand_over, in_runs};
 use super::state::RdmaCore;
-use super::work::{completion, datagram, inline_segment, recv_wr, send_wr};
 
-// SAFETY: these duties are those of a libibverbs driver, which does the work. Where one refuses a
-// staged request, or takes requests and then cannot ring its doorbell, the QP is failed.
+#[inline]
+const fn is_for_window(request: &SendRequest<'_>) -> bool {
+    matches!(request.operation(), Operation::Bind(_) | Operation::Invalidate(_))
+}
+
+// SAFETY: these duties are those of a libibverbs driver, which does the work.
 unsafe impl DataPath for RdmaCore {
     #[inline]
     unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        self.ring_staged();
-        let raw = self.qps.get(qp.index()).map_err(|error| PostError::new(0, error))?.raw;
-        let request = match requests {
-            [request] if route(request) == Route::Plain => request,
-            // SAFETY: the caller's duties are the same.
-            _ => return unsafe { self.post_sends(qp, requests) },
-        };
-        let inline;
-        let list = match request.payload() {
-            Payload::Segments(list) => list,
-            Payload::Inline(bytes) => {
-                inline = [inline_segment(bytes)];
-                &inline
+        // SAFETY: the caller's duties are the same.
+        unsafe {
+            match requests {
+                [request] if !is_for_window(request) => self.paths.post_send(qp, requests),
+                _ => self.post_mixed(qp, requests),
             }
-        };
-        // SAFETY: the caller vouches for the request's memory.
-        unsafe { self.post(self.ops.post_send, qp, raw, &mut send_wr(request, list)) }
+        }
     }
 
     #[inline]
     unsafe fn stage_send(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<()> {
-        if route(request) == Route::Alone {
-            self.ring_staged();
-            let signaled = request.with_flags(request.flags() | SendFlags::SIGNALED);
-            // SAFETY: the caller's duties are the same.
-            return unsafe { self.post_alone(qp, &signaled) };
+        // SAFETY: the caller's duties are the same.
+        unsafe {
+            if is_for_window(request) {
+                self.post_for_window(qp, &request.with_flags(request.flags() | SendFlags::SIGNALED))
+            } else {
+                self.paths.stage_send(qp, request)
+            }
         }
-        if self.staged != Some(qp) {
-            self.ring_staged();
-            self.qps.get(qp.index())?;
-        }
-        self.chain_send(qp, request)?.send_flags &= !IBV_SEND_SIGNALED;
-        self.staged = Some(qp);
-        Ok(())
     }
 
     #[inline]
-    fn ring(&mut self, _: Qp) {
-        self.ring_staged();
+    fn ring(&mut self, qp: Qp) {
+        self.paths.ring(qp);
     }
 
     #[inline]
     unsafe fn post_recv(&mut self, qp: Qp, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
-        let record = self.qps.get(qp.index()).map_err(|error| PostError::new(0, error))?;
-        let (raw, has_failed) = (record.raw, record.attr.state() == QpState::Error);
-        // SAFETY: the caller vouches for the requests' memory.
-        let posted = unsafe {
-            match requests {
-                [request] => self.post(self.ops.post_recv, qp, raw, &mut recv_wr(request)),
-                _ => self.post_recvs(qp, raw, requests),
-            }
-        };
-        if has_failed {
-            self.prompt_flush(raw);
-        }
-        posted
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.paths.post_recv(qp, requests) }
     }
 
     #[inline]
     unsafe fn post_srq(&mut self, srq: Srq, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
-        let post = self.ops.post_srq_recv.ok_or(Error::new(Status::NotSupported, "SRQs"));
+        let post = self.paths.ops.post_srq_recv.ok_or(Error::new(Status::NotSupported, "SRQs"));
         let found = post.and_then(|post| Ok((post, self.raw_srq(srq)?)));
         let (post, raw) = found.map_err(|error| PostError::new(0, error))?;
-        let (first, count) = self.chain.link_recvs(requests);
+        let (first, count) = self.paths.chain.link_recvs(requests);
         if count > 0 {
             // SAFETY: the SRQ is alive, and the caller vouches for the requests' memory.
             let posted = unsafe { hand_over(post, raw, first) };
@@ -97,7 +65,9 @@ unsafe impl DataPath for RdmaCore {
 
     #[inline]
     fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
-        self.next_completions(cq, into)
+        let count = self.paths.poll_cq(cq, into);
+        self.resolve_doubts();
+        count
     }
 
     fn peek_cq(&mut self, cq: Cq) -> Result<usize> {
@@ -109,263 +79,32 @@ unsafe impl DataPath for RdmaCore {
     }
 }
 
-/// How a request reaches the driver.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Route {
-    Plain,
-    /// Through the chain, which holds its address handle.
-    Datagram,
-    /// In a call of its own. A driver reads a window's key as each bind is posted, and takes an
-    /// atomic write only through `ibv_wr_*`.
-    Alone,
-}
-
-#[inline]
-const fn route(request: &SendRequest<'_>) -> Route {
-    match request.operation() {
-        Operation::SendTo(_) => Route::Datagram,
-        Operation::Bind(_) | Operation::Invalidate(_) | Operation::AtomicWrite { .. } => {
-            Route::Alone
-        }
-        _ => Route::Plain,
-    }
-}
-
-/// Refuses the first of `len` requests that the chain had no room for.
-#[inline]
-const fn all_of(len: usize, count: usize) -> Result<(), PostError> {
-    if count < len { Err(PostError::new(count, FULL)) } else { Ok(()) }
-}
-
-/// Hands a list to the driver. A failure says which request was refused, if one was.
-///
-/// # Safety
-///
-/// The queue is alive, and `first` starts a linked array of requests whose memory the device may use.
-#[inline]
-unsafe fn hand_over<W, Q>(
-    post: Post<W, Q>,
-    queue: NonNull<Q>,
-    first: *mut W,
-) -> Result<(), (Option<usize>, Error)> {
-    let mut refused = ptr::null_mut();
-    // SAFETY: the caller vouches for both.
-    match unsafe { post(queue.as_ptr(), first, &mut refused) } {
-        0 => Ok(()),
-        result => {
-            let offset = NonNull::new(refused).map(|wr| wr.addr().get() - first.addr());
-            Err((offset.map(|offset| offset / size_of::<W>()), refusal(result)))
-        }
-    }
-}
-
-#[cold]
-fn refusal(result: c_int) -> Error {
-    match errno::behind(result) {
-        libc::ENOMEM | libc::ENOSPC => FULL,
-        errno => errno::error(errno, "the driver refused the request"),
-    }
-}
-
 impl RdmaCore {
-    /// Hands a list to a QP's driver.
-    ///
     /// # Safety
     ///
-    /// As for [`hand_over`].
-    #[inline]
-    pub(super) unsafe fn post<W>(
-        &mut self,
-        post: Post<W>,
-        qp: Qp,
-        raw: NonNull<ibv_qp>,
-        first: *mut W,
-    ) -> Result<(), PostError> {
+    /// As for [`DataPath::post_send`].
+    unsafe fn post_mixed(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
         // SAFETY: the caller's duties are the same.
-        match unsafe { hand_over(post, raw, first) } {
-            Ok(()) => {}
-            Err((Some(index), error)) => return Err(PostError::new(index, error)),
-            Err((None, _)) => self.on_failed_doorbell(qp),
-        }
-        Ok(())
-    }
-
-    /// The requests are in the queue, and may never start.
-    #[cold]
-    fn on_failed_doorbell(&mut self, qp: Qp) {
-        self.events.defer(Notice::Object(EventKind::QpFatal(qp)));
-    }
-
-    /// # Safety
-    ///
-    /// As for [`DataPath::post_send`].
-    unsafe fn post_sends(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        let mut start = 0;
-        for run in requests.chunk_by(|a, b| route(a) != Route::Alone && route(b) != Route::Alone) {
-            // SAFETY: the caller's duties are the same.
-            let posted = unsafe {
-                match run {
-                    [request] if route(request) == Route::Alone => {
-                        self.post_alone(qp, request).map_err(|error| PostError::new(0, error))
-                    }
-                    _ => self.post_run(qp, run),
+        in_runs(requests, is_for_window, |run| unsafe {
+            match run {
+                [request] if is_for_window(request) => {
+                    self.post_for_window(qp, request).map_err(|error| PostError::new(0, error))
                 }
-            };
-            posted.map_err(|refused| PostError::new(start + refused.index(), refused.error()))?;
-            start += run.len();
-        }
-        Ok(())
+                _ => self.paths.post_send(qp, run),
+            }
+        })
     }
 
     /// # Safety
     ///
     /// As for [`DataPath::post_send`].
-    unsafe fn post_run(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        let chained = requests.iter().enumerate().try_for_each(|(index, request)| {
-            self.chain_send(qp, request).map(drop).map_err(|error| PostError::new(index, error))
-        });
-        // SAFETY: the caller vouches for the requests' memory.
-        let posted = unsafe { self.post_chain(qp) };
-        self.chain.clear();
-        posted.and(chained)
-    }
-
-    #[inline]
-    fn chain_send(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<&mut ibv_send_wr> {
-        let Operation::SendTo(to) = request.operation() else {
-            return self.chain.push(request).ok_or(FULL);
-        };
-        let (ah, own) = (self.ahs.get(to.ah().index())?, self.qps.get(qp.index())?.attr.qkey());
-        // Soft-RoCE would send the mark itself.
-        let qkey = if to.qkey().get() & Qkey::OWN.get() == 0 { to.qkey() } else { own };
-        self.chain.push(request).ok_or(FULL)?.wr = datagram(ah, to.qpn(), qkey);
-        self.chain.handles.push(Rc::clone(ah));
-        self.chain.sends.last_mut().ok_or(FULL)
-    }
-
-    /// # Safety
-    ///
-    /// The device may use the memory of the chain's sends.
-    unsafe fn post_chain(&mut self, qp: Qp) -> Result<(), PostError> {
-        let raw = self.qps.get(qp.index()).map_err(|error| PostError::new(0, error))?.raw;
-        let (count, first) = (self.chain.sends.len(), link(&mut self.chain.sends));
-        if count == 0 {
-            return Ok(());
-        }
-        // SAFETY: the QP is alive, and the caller vouches for the memory.
-        let posted = unsafe { self.post(self.ops.post_send, qp, raw, first) };
-        if let Ok(record) = self.qps.get_mut(qp.index()) {
-            let taken = posted.err().map_or(count, |refused| refused.index());
-            self.chain.handles.drain(..).take(taken).for_each(|ah| record.recent.push(ah));
-        }
-        posted
-    }
-
-    /// # Safety
-    ///
-    /// As for [`DataPath::post_send`].
-    unsafe fn post_alone(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<()> {
+    unsafe fn post_for_window(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<()> {
+        self.paths.ring_staged();
         match request.operation() {
             // SAFETY: the caller vouches for the bind.
             Operation::Bind(binding) => unsafe { self.post_bind(qp, request, binding) },
             Operation::Invalidate(key) => self.post_invalidate(qp, request, key),
-            Operation::AtomicWrite { at, value } => self.post_atomic_write(qp, request, at, value),
             _ => Err(Error::new(Status::NotSupported, "operation")),
         }
-    }
-
-    fn post_atomic_write(
-        &mut self,
-        qp: Qp,
-        request: &SendRequest<'_>,
-        at: RemoteAddr,
-        value: u64,
-    ) -> Result<()> {
-        let lacking = Error::new(Status::NotSupported, "atomic writes");
-        let record = self.qps.get(qp.index())?;
-        let raw =
-            record.is_extended.then(|| record.raw.cast::<ibv_qp_ex>().as_ptr()).ok_or(lacking)?;
-        // SAFETY: the QP is alive and was created for this. The driver copies the value.
-        let result = unsafe {
-            let (Some(start), Some(write), Some(complete)) =
-                ((*raw).wr_start, (*raw).wr_atomic_write, (*raw).wr_complete)
-            else {
-                return Err(lacking);
-            };
-            start(raw);
-            ((*raw).wr_id, (*raw).wr_flags) = (request.wr_id(), request.flags().bits().into());
-            write(raw, at.rkey().get(), at.address(), (&raw const value).cast());
-            complete(raw)
-        };
-        // The driver does not say whether any other failure has left the request in the queue.
-        match (result != 0).then(|| refusal(result)) {
-            Some(FULL) => return Err(FULL),
-            Some(_) => self.on_failed_doorbell(qp),
-            None => {}
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    ///
-    /// As for [`DataPath::post_recv`].
-    unsafe fn post_recvs(
-        &mut self,
-        qp: Qp,
-        raw: NonNull<ibv_qp>,
-        requests: &[RecvRequest<'_>],
-    ) -> Result<(), PostError> {
-        let (first, count) = self.chain.link_recvs(requests);
-        if count > 0 {
-            // SAFETY: the caller vouches for the requests' memory.
-            unsafe { self.post(self.ops.post_recv, qp, raw, first) }?;
-        }
-        all_of(requests.len(), count)
-    }
-
-    /// Posts the staged requests, if there are any. A batch can be forgotten, so whatever depends
-    /// on a send queue's order or on an empty chain starts with this.
-    #[inline]
-    pub(super) fn ring_staged(&mut self) {
-        if let Some(qp) = self.staged {
-            self.post_staged(qp);
-        }
-    }
-
-    fn post_staged(&mut self, qp: Qp) {
-        self.staged = None;
-        if let Some(last) = self.chain.sends.last_mut() {
-            last.send_flags |= IBV_SEND_SIGNALED;
-            // SAFETY: those who staged the requests vouched for their memory.
-            if let Err(refused) = unsafe { self.post_chain(qp) } {
-                self.fail_staged(qp, refused.index());
-            }
-        }
-        self.chain.clear();
-    }
-
-    /// The driver refused a staged request, and it is too late to say so. It fails instead, after
-    /// those before it have finished, and flushes those after it.
-    #[cold]
-    fn fail_staged(&mut self, qp: Qp, index: usize) {
-        if self.stop(qp).is_err() {
-            return self.events.defer(Notice::Object(EventKind::QpFatal(qp)));
-        }
-        let Ok(record) = self.qps.get(qp.index()) else { return };
-        let Ok(cq) = self.cqs.get_mut(record.config.send_cq().index()) else { return };
-        let mut status = Status::LocalOperationError;
-        for wr in self.chain.sends.iter().skip(index) {
-            let status = std::mem::replace(&mut status, Status::Flushed).wc_status();
-            let c = ibv_wc { wr_id: wr.wr_id, status, qp_num: record.qpn(), ..Default::default() };
-            cq.taken.push_back(completion(&c, self.qp_contexts.get(c.qp_num)));
-        }
-    }
-
-    /// Soft-RoCE has no doorbell for receives, and looks for some to flush only when it is told to
-    /// fail the QP.
-    #[cold]
-    pub(super) fn prompt_flush(&self, qp: NonNull<ibv_qp>) {
-        // SAFETY: the QP is alive.
-        let _ = unsafe { self.context.modify_qp(qp, &QpAttr::to(QpState::Error)) };
     }
 }

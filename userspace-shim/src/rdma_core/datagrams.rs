@@ -6,6 +6,7 @@
 use std::collections::{TryReserveError, VecDeque};
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bareverbs::{AddressVector, Ah, Pd, Result};
 
@@ -13,22 +14,34 @@ use super::errno::{self, created};
 use super::ffi::*;
 use super::state::RdmaCore;
 
+/// One thread's share in a handle. Its sends count theirs in an `Rc` of this, which is not atomic.
+#[derive(Clone)]
 pub(super) struct AddressHandle {
-    verbs: &'static Verbs,
-    raw: NonNull<ibv_ah>,
+    owned: Arc<Owned>,
     pd: Pd,
 }
 
+struct Owned {
+    verbs: &'static Verbs,
+    raw: NonNull<ibv_ah>,
+}
+
+// SAFETY: a handle belongs to no thread.
+unsafe impl Send for Owned {}
+// SAFETY: a handle never changes.
+unsafe impl Sync for Owned {}
+
 impl AddressHandle {
-    pub(super) const fn as_ptr(&self) -> *mut ibv_ah {
-        self.raw.as_ptr()
+    #[inline]
+    pub(super) fn as_ptr(&self) -> *mut ibv_ah {
+        self.owned.raw.as_ptr()
     }
 }
 
-impl Drop for AddressHandle {
+impl Drop for Owned {
     fn drop(&mut self) {
         // SAFETY: it is ours, and its context is open. This fails only for a device that is gone.
-        unsafe { (self.verbs.ibv_destroy_ah)(self.as_ptr()) };
+        unsafe { (self.verbs.ibv_destroy_ah)(self.raw.as_ptr()) };
     }
 }
 
@@ -65,6 +78,11 @@ impl<T> Recent<T> {
         self.handles.back()
     }
 
+    /// Puts what `other` makes of each handle in its place.
+    pub(super) fn replace_each(&mut self, other: impl Fn(&T) -> T) {
+        self.handles.iter_mut().for_each(|handle| *handle = other(handle));
+    }
+
     /// The queue is empty.
     pub(super) fn clear(&mut self) {
         self.handles.clear();
@@ -82,14 +100,14 @@ impl RdmaCore {
         if raw.is_null() && matches!(errno::last(), libc::ETIMEDOUT | libc::ENETUNREACH) {
             return Err(errno::error(libc::EHOSTUNREACH, "the path's destination"));
         }
-        self.ahs
-            .insert(ah.index(), Rc::new(AddressHandle { verbs, raw: created(raw, "path")?, pd }));
+        let owned = Arc::new(Owned { verbs, raw: created(raw, "path")? });
+        self.paths.ahs.insert(ah.index(), Rc::new(AddressHandle { owned, pd }));
         Ok(())
     }
 
     /// libibverbs cannot change a handle.
     pub(super) fn replace_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
-        self.set_ah(ah, self.ahs.get(ah.index())?.pd, path)
+        self.set_ah(ah, self.paths.ahs.get(ah.index())?.pd, path)
     }
 }
 

@@ -17,6 +17,7 @@ use bareverbs::{
 
 use super::ffi::{Post, ibv_qp, ibv_send_wr};
 use super::objects::QpRecord;
+use super::paths::Paths;
 use super::state::RdmaCore;
 use super::work::{datagram, inline_segment, recv_wr, send_wr};
 
@@ -42,20 +43,36 @@ enum Marker {
 impl RdmaCore {
     /// Fails a QP and waits until the device has flushed it.
     pub(super) fn stop(&mut self, qp: Qp) -> Result<()> {
-        let stopped = self.fail(qp).and_then(|()| self.drain(qp, true));
+        let stopped = self.paths.fail(qp).and_then(|()| self.paths.drain(qp, true));
+        self.resolve_doubts();
+        let stopped = stopped.and_then(|()| self.await_last_wqe(qp));
         self.unless_disowned(stopped)
     }
 
-    /// Waits until a QP in `Sqe` has flushed its sends, so that none of them starts once it recovers.
-    pub(super) fn finish_send_error(&mut self, qp: Qp) -> Result<()> {
-        let may_have_one = self.qps.get(qp.index())?.config.qp_type() != QpType::Rc;
-        if may_have_one && self.qp_attr(qp)?.state() == QpState::Sqe {
-            self.drain(qp, false)?;
+    fn await_last_wqe(&mut self, qp: Qp) -> Result<()> {
+        if self.paths.qps.get(qp.index())?.config.srq().is_some() {
+            wait(LAST_WQE_PATIENCE, || {
+                self.read_async_events();
+                Ok(self.paths.qps.get(qp.index())?.has_left_srq)
+            })?;
+            self.paths.qps.get_mut(qp.index())?.has_left_srq = true;
         }
         Ok(())
     }
 
-    fn fail(&mut self, qp: Qp) -> Result<()> {
+    /// Waits until a QP in `Sqe` has flushed its sends, so that none of them starts once it recovers.
+    pub(super) fn finish_send_error(&mut self, qp: Qp) -> Result<()> {
+        let may_have_one = self.paths.qps.get(qp.index())?.config.qp_type() != QpType::Rc;
+        if may_have_one && self.qp_attr(qp)?.state() == QpState::Sqe {
+            self.paths.drain(qp, false)?;
+            self.resolve_doubts();
+        }
+        Ok(())
+    }
+}
+
+impl Paths {
+    pub(super) fn fail(&mut self, qp: Qp) -> Result<()> {
         let record = self.qps.get_mut(qp.index())?;
         let init = QpAttr::init(Port::FIRST).with_qkey(Qkey::new(0));
         let (init, error) = (init.only_for(record.config.qp_type()), QpAttr::to(QpState::Error));
@@ -72,7 +89,7 @@ impl RdmaCore {
     }
 
     /// Waits for the flush of a QP's sends, and of its receives if it has failed as a whole.
-    fn drain(&mut self, qp: Qp, has_failed: bool) -> Result<()> {
+    pub(super) fn drain(&mut self, qp: Qp, has_failed: bool) -> Result<()> {
         let record = self.qps.get(qp.index())?;
         let (raw, config) = (record.raw, record.config);
         // Random, so that neither a raw request nor a marker that came too late can pass for them.
@@ -84,7 +101,7 @@ impl RdmaCore {
 
         let mut markers = [send.is_some(), recv.is_some()]
             .map(|is_needed| if is_needed { Marker::Unposted } else { Marker::Back });
-        let is_flushed = self.wait(PATIENCE, |provider| {
+        let is_flushed = wait(PATIENCE, || {
             // A queue that is full takes its marker once some of it has been flushed.
             if markers[0] == Marker::Unposted && send.is_some_and(|wr| post(ops.post_send, raw, wr))
             {
@@ -93,10 +110,10 @@ impl RdmaCore {
             if markers[1] == Marker::Unposted && recv.is_some_and(|wr| post(ops.post_recv, raw, wr))
             {
                 markers[1] = Marker::Posted;
-                provider.prompt_flush(raw);
+                self.prompt_flush(raw);
             }
             for cq in [config.send_cq(), config.recv_cq()] {
-                provider.collect_but(cq, |done| {
+                self.collect_but(cq, |done| {
                     let queue = ids.iter().position(|&id| id == done.wr_id());
                     queue.map(|queue| markers[queue] = Marker::Back).is_some()
                 })?;
@@ -107,31 +124,20 @@ impl RdmaCore {
             return Err(Error::new(Status::Timeout, "the device did not flush the QP"));
         }
         self.qps.get_mut(qp.index())?.recent.clear();
-        if has_failed && config.srq().is_some() {
-            self.wait(LAST_WQE_PATIENCE, |provider| {
-                provider.read_async_events();
-                Ok(provider.qps.get(qp.index())?.has_left_srq)
-            })?;
-            self.qps.get_mut(qp.index())?.has_left_srq = true;
-        }
         Ok(())
     }
+}
 
-    /// Says whether `is_done` came true in time.
-    fn wait(
-        &mut self,
-        patience: Duration,
-        mut is_done: impl FnMut(&mut Self) -> Result<bool>,
-    ) -> Result<bool> {
-        let start = Instant::now();
-        while !is_done(self)? {
-            if start.elapsed() > patience {
-                return Ok(false);
-            }
-            std::thread::sleep((start.elapsed() / 4).min(LONGEST_PAUSE));
+/// Says whether `is_done` came true in time.
+fn wait(patience: Duration, mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
+    let start = Instant::now();
+    while !is_done()? {
+        if start.elapsed() > patience {
+            return Ok(false);
         }
-        Ok(true)
+        std::thread::sleep((start.elapsed() / 4).min(LONGEST_PAUSE));
     }
+    Ok(true)
 }
 
 /// A request that the QP's type allows. It never leaves, but drivers read what it points to.

@@ -2,6 +2,7 @@
 
 use std::ffi::c_uint;
 use std::ptr;
+use std::sync::atomic::Ordering;
 
 use bareverbs::provider::Notice;
 use bareverbs::{
@@ -113,7 +114,11 @@ impl RdmaCore {
         let (port, qp, cq, srq) = unsafe {
             (
                 || Port::new(event.element.port_num.try_into().unwrap_or(0)),
-                || event.element.qp.read(),
+                || {
+                    // Not all of it: a lane may be changing its state.
+                    let qp = event.element.qp;
+                    ((*qp).qp_type, (*qp).qp_num, (*qp).qp_context)
+                },
                 || (*event.element.cq).cq_context.addr(),
                 || (*event.element.srq).srq_context.addr(),
             )
@@ -136,9 +141,9 @@ impl RdmaCore {
             IBV_EVENT_SRQ_ERR => of_srq(EventKind::SrqError),
             IBV_EVENT_SRQ_LIMIT_REACHED => of_srq(EventKind::SrqLimitReached),
             IBV_EVENT_CQ_ERR => {
-                self.cqs.get_mut(cq()).ok().filter(|it| is_it(it.raw.addr().get())).and_then(
+                self.paths.cqs.get_mut(cq()).ok().filter(|it| is_it(it.raw.addr().get())).and_then(
                     |record| {
-                        let is_news = !std::mem::replace(&mut record.has_overflowed, true);
+                        let is_news = !record.has_overflowed.swap(true, Ordering::Relaxed);
                         is_news.then_some(Notice::Object(EventKind::CqError(record.handle)))
                     },
                 )
@@ -146,11 +151,11 @@ impl RdmaCore {
             IBV_EVENT_DEVICE_FATAL if self.context.is_disowned() => return self.on_disowned(),
             IBV_EVENT_DEVICE_FATAL => Some(Notice::PortChanged(Port::FIRST, PortChanges::FATAL)),
             other => qp_event(other).and_then(|(kind, xrc)| {
-                let ibv_qp { qp_type, qp_num, qp_context, .. } = qp();
+                let (qp_type, qp_num, qp_context) = qp();
                 if qp_type == IBV_QPT_XRC_RECV {
                     return Some(Notice::Object(EventKind::Xrc(Qpn::new(qp_num), xrc)));
                 }
-                let record = self.qps.get_mut(qp_context.addr()).ok();
+                let record = self.paths.qps.get_mut(qp_context.addr()).ok();
                 let record = record.filter(|it| is_it(it.raw.addr().get()))?;
                 let kind = kind(record.handle);
                 record.note(kind).then_some(Notice::Object(kind))
@@ -169,7 +174,7 @@ impl RdmaCore {
         while unsafe { (verbs.ibv_get_cq_event)(channel, &mut cq, &mut index) } == 0 {
             // SAFETY: a CQ is alive until its events have been acknowledged.
             unsafe { (verbs.ibv_ack_cq_events)(cq, 1) };
-            if let Ok(record) = self.cqs.get_mut(index.addr())
+            if let Ok(record) = self.paths.cqs.get_mut(index.addr())
                 && std::mem::replace(&mut record.armed, Armed::No) == Armed::ForProgram
             {
                 self.events.defer(Notice::Completion(record.handle));
@@ -182,10 +187,10 @@ impl RdmaCore {
 
     pub(super) fn arm(&mut self, cq: Cq, arm: Arm) -> Result<()> {
         // An event of an earlier arming must not be taken for this one's.
-        if self.cqs.get(cq.index())?.armed != Armed::No {
+        if self.paths.cqs.get(cq.index())?.armed != Armed::No {
             self.read_completion_events();
         }
-        let record = self.cqs.get_mut(cq.index())?;
+        let record = self.paths.cqs.get_mut(cq.index())?;
         let solicited_only = match arm {
             Arm::Solicited => true,
             Arm::Next => false,
@@ -193,19 +198,20 @@ impl RdmaCore {
         };
         // SAFETY: the CQ is alive.
         let result =
-            unsafe { (self.ops.req_notify_cq)(record.raw.as_ptr(), solicited_only.into()) };
+            unsafe { (self.paths.ops.req_notify_cq)(record.raw.as_ptr(), solicited_only.into()) };
         check(result, "cq")?;
         record.armed = Armed::ForProgram;
         Ok(())
     }
 
-    /// Arms each CQ that is not armed, and says whether there was one.
+    /// Arms each CQ that is neither armed nor in a lane, and says whether there was one.
     pub(super) fn arm_for_sleep(&mut self) -> bool {
         let mut any = false;
-        for record in self.cqs.iter_mut().filter(|record| record.armed == Armed::No) {
+        for record in self.paths.cqs.iter_mut().filter(|it| it.armed == Armed::No && !it.is_in_lane)
+        {
             // This fails only for a device that is gone, and that has its own event.
             // SAFETY: the CQ is alive.
-            unsafe { (self.ops.req_notify_cq)(record.raw.as_ptr(), 0) };
+            unsafe { (self.paths.ops.req_notify_cq)(record.raw.as_ptr(), 0) };
             (record.armed, any) = (Armed::ForSleep, true);
         }
         any

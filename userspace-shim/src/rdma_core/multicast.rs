@@ -22,7 +22,7 @@ pub(super) struct Membership {
 
 impl RdmaCore {
     pub(super) fn attach(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {
-        let record = self.qps.get_mut(qp.index())?;
+        let record = self.paths.qps.get_mut(qp.index())?;
         let has_port = record.attr.mask().contains(QpMask::PORT);
         let port = if has_port { record.attr.port() } else { Port::FIRST };
         // A port has an interface for each VLAN, and on InfiniBand it has none.
@@ -48,11 +48,11 @@ impl RdmaCore {
 
     pub(super) fn detach(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {
         let (detach, gid) = (self.context.verbs.ibv_detach_mcast, ibv_gid { raw: group.octets() });
-        let raw = self.qps.get(qp.index())?.raw;
+        let raw = self.paths.qps.get(qp.index())?.raw;
         // SAFETY: the QP is alive.
         let detached = check(unsafe { detach(raw.as_ptr(), &gid, lid.get()) }, "group");
         self.unless_disowned(detached)?;
-        self.qps.get_mut(qp.index())?.groups.retain(|joined| joined.group != (group, lid));
+        self.paths.qps.get_mut(qp.index())?.groups.retain(|joined| joined.group != (group, lid));
         Ok(())
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bareverbs::{
     Cq, Error, Pd, Qp, QpAttr, QpConfig, Result, Rkey, Srq, Status, WindowType, WorkCompletion,
@@ -21,7 +23,10 @@ pub(super) struct CqRecord {
     /// Completions that were taken from the device ahead of a poll. They come first.
     pub(super) taken: VecDeque<WorkCompletion>,
     pub(super) armed: Armed,
-    pub(super) has_overflowed: bool,
+    /// Shared with its lane.
+    pub(super) has_overflowed: Arc<AtomicBool>,
+    /// Another thread may be polling it.
+    pub(super) is_in_lane: bool,
 }
 
 /// For whom a CQ will raise its next event.

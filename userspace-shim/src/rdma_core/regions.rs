@@ -83,7 +83,7 @@ impl RdmaCore {
             return Err(Error::new(Status::InvalidParameter, subject));
         }
         let Verbs { ibv_reg_mr_iova2: register, ibv_dereg_mr: deregister, .. } = self.context.verbs;
-        let (raw, _) = self.windows.unclaimed(
+        let (raw, _) = self.paths.windows.unclaimed(
             || {
                 // SAFETY: the PD is alive, and the caller vouches for the memory.
                 let raw = unsafe { register(pd, memory.cast(), memory.len(), address, access) };

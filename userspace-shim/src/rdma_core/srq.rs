@@ -13,7 +13,7 @@ use super::state::RdmaCore;
 
 impl RdmaCore {
     pub(super) fn add_srq(&mut self, srq: Srq, pd: Pd, attr: &SrqAttr) -> Result<()> {
-        self.chain.reserve_recvs(attr.depth()).or(Err(NO_MEMORY))?;
+        self.paths.chain.reserve_recvs(attr.depth()).or(Err(NO_MEMORY))?;
         let mut init = ibv_srq_init_attr {
             srq_context: ptr::without_provenance_mut(srq.index()),
             attr: ibv_srq_attr { max_wr: attr.depth(), max_sge: attr.segments(), srq_limit: 0 },
@@ -32,7 +32,7 @@ impl RdmaCore {
     }
 
     pub(super) fn set_srq_depth(&mut self, srq: Srq, depth: u32) -> Result<()> {
-        self.chain.reserve_recvs(depth).or(Err(NO_MEMORY))?;
+        self.paths.chain.reserve_recvs(depth).or(Err(NO_MEMORY))?;
         let attr = ibv_srq_attr { max_wr: depth, ..Default::default() };
         self.modify_srq(srq, attr, IBV_SRQ_MAX_WR).map_err(|error| match error.status() {
             // Core has checked all but this.

@@ -1,28 +1,23 @@
 //! What the provider is made of, and opening it.
 
-use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::{fmt, io};
 
-use bareverbs::{Capabilities, Capacity, DeviceAttr, Port, Qp, Result};
+use bareverbs::{Capabilities, Capacity, DeviceAttr, Port, Result};
 
-use super::chain::Chain;
+use super::capabilities::is_soft_roce;
 use super::connections::Connections;
-use super::context::{Context, Ops};
-use super::datagrams::AddressHandle;
+use super::context::Context;
 use super::errno::created;
 use super::ffi::*;
 use super::limits;
-use super::objects::{CqRecord, QpContexts, QpRecord, Slots, SrqRecord, WindowRecord};
+use super::objects::{Slots, SrqRecord, WindowRecord};
+use super::paths::Paths;
 use super::removal::{self, Presence};
 use super::umad::{self, Service};
 use super::wakeup::{Pace, Source, Wakeup};
-use super::windows::Book;
-
-/// The most completions that one call takes from the driver.
-pub(super) const POLL_BURST: usize = 32;
 
 /// A device of Linux's, driven through libibverbs. From [`open`](super::open).
 ///
@@ -30,32 +25,22 @@ pub(super) const POLL_BURST: usize = 32;
 /// object's `ibv_context`, `ibv_pd`, `ibv_cq`, `ibv_qp`, `ibv_srq` or `ibv_ah`.
 pub struct RdmaCore {
     pub(super) attr: DeviceAttr,
-    pub(super) ops: Ops,
+    pub(super) paths: Paths,
     pub(super) pds: Slots<NonNull<ibv_pd>>,
     pub(super) regions: Slots<NonNull<ibv_mr>>,
-    pub(super) cqs: Slots<CqRecord>,
-    pub(super) qps: Slots<QpRecord>,
     pub(super) srqs: Slots<SrqRecord>,
-    pub(super) ahs: Slots<Rc<AddressHandle>>,
     pub(super) mws: Slots<WindowRecord>,
-    pub(super) windows: Book,
-    pub(super) qp_contexts: QpContexts,
-    pub(super) chain: Chain,
-    /// The QP whose batch is in the chain.
-    pub(super) staged: Option<Qp>,
-    pub(super) polled: [ibv_wc; POLL_BURST],
     pub(super) events: Wakeup,
     pub(super) pace: Pace,
     pub(super) presence: Presence,
     pub(super) node_watcher: Option<OwnedFd>,
-    pub(super) random: Random,
     /// There are none without librdmacm.
     pub(super) connections: Option<Connections>,
     /// There are none without libibumad and the kernel's `ib_umad`.
     pub(super) agents: Option<Service>,
     pub(super) channel: Channel,
     /// Last, since it must outlive the rest.
-    pub(super) context: Rc<Context>,
+    pub(super) context: Arc<Context>,
 }
 
 // SAFETY: rdma-core's objects belong to no thread. They, and every share in one, are reached only
@@ -64,7 +49,7 @@ unsafe impl Send for RdmaCore {}
 
 impl RdmaCore {
     pub(super) fn open(name: &str, capacity: &Capacity) -> io::Result<Self> {
-        let context = Rc::new(Context::open(name)?);
+        let context = Arc::new(Context::open(name)?);
         let attr = limits::device_attr(&context, capacity)?;
         let (events, channel) = (Wakeup::new()?, Channel::new(&context)?);
         events.watch(context.async_fd(), Source::Async)?;
@@ -72,7 +57,7 @@ impl RdmaCore {
         let node_watcher = removal::watch_node(&context)
             .and_then(|watcher| events.watch(&watcher, Source::DeviceNode).map(|()| watcher))
             .inspect_err(|error| log::warn!("{name} may be unplugged unnoticed: {error}"));
-        let connections = Connections::open(Rc::clone(&context), attr.port_count())
+        let connections = Connections::open(Arc::clone(&context), attr.port_count())
             .and_then(|opened| events.watch(&opened, Source::Connections).map(|()| opened))
             .inspect_err(|error| log::warn!("{name} cannot listen or connect: {error}"));
         let agents = umad::issm_path(name, Port::FIRST)
@@ -82,27 +67,17 @@ impl RdmaCore {
         let mut capabilities = attr.capabilities();
         capabilities.set(Capabilities::CONNECTIONS, connections.is_ok());
         capabilities.set(Capabilities::MANAGEMENT, agents.is_ok());
-        let mut random = Random::default();
         Ok(Self {
             attr: attr.with_capabilities(capabilities),
-            ops: context.ops,
+            paths: Paths::new(Arc::clone(&context), is_soft_roce(&attr), events.alarm()),
             pds: Slots::new(),
             regions: Slots::new(),
-            cqs: Slots::new(),
-            qps: Slots::new(),
             srqs: Slots::new(),
-            ahs: Slots::new(),
             mws: Slots::new(),
-            windows: Book::new(random.next()),
-            qp_contexts: QpContexts::default(),
-            chain: Chain::default(),
-            staged: None,
-            polled: [ibv_wc::default(); POLL_BURST],
             events,
             pace: Pace::default(),
             presence: Presence::Present,
             node_watcher: node_watcher.ok(),
-            random,
             connections: connections.ok(),
             agents: agents.ok(),
             channel,
@@ -147,19 +122,5 @@ impl Drop for Channel {
     fn drop(&mut self) {
         // SAFETY: its context is still open. It refuses if a CQ is left, and then only leaks.
         unsafe { (self.verbs.ibv_destroy_comp_channel)(self.as_ptr()) };
-    }
-}
-
-/// A counter under a keyed hash, whose key is from the operating system.
-#[derive(Default)]
-pub(super) struct Random {
-    key: RandomState,
-    count: u64,
-}
-
-impl Random {
-    pub(super) fn next(&mut self) -> u64 {
-        self.count += 1;
-        self.key.hash_one(self.count)
     }
 }

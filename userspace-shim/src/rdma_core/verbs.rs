@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 
 use bareverbs::mad::perf::{ExtendedCounters, PortCounters};
-use bareverbs::provider::{Connector, Location, MadService, Notice, Object, ProviderData};
+use bareverbs::provider::{Connector, LaneBox, Location, MadService, Notice, Object, ProviderData};
 use bareverbs::raw::Keys;
 use bareverbs::{
     AddressVector, Ah, Capabilities, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Instant,
@@ -17,7 +17,8 @@ use super::state::RdmaCore;
 use super::umad::sysfs::Sysfs;
 
 // SAFETY: Linux and the driver confine the device to registered memory, and end a registration
-// before they confirm it. `stop_qp` waits for the device's own word that it has finished.
+// before they confirm it. `stop_qp` waits for the device's own word that it has finished. A lane
+// has a share in the context and in its address handles, and core destroys none of its queues.
 unsafe impl Provider for RdmaCore {
     fn query_device(&self) -> Result<DeviceAttr> {
         let file = std::fs::read_to_string(self.context.description_file()).unwrap_or_default();
@@ -65,10 +66,10 @@ unsafe impl Provider for RdmaCore {
         let address = match object {
             Object::Device => self.context.as_ptr().expose_provenance(),
             Object::Pd(pd) => self.pds.get(pd.index())?.as_ptr().expose_provenance(),
-            Object::Cq(cq) => self.cqs.get(cq.index())?.raw.as_ptr().expose_provenance(),
-            Object::Qp(qp) => self.qps.get(qp.index())?.raw.as_ptr().expose_provenance(),
+            Object::Cq(cq) => self.paths.cqs.get(cq.index())?.raw.as_ptr().expose_provenance(),
+            Object::Qp(qp) => self.paths.qps.get(qp.index())?.raw.as_ptr().expose_provenance(),
             Object::Srq(srq) => self.raw_srq(srq)?.as_ptr().expose_provenance(),
-            Object::Ah(ah) => self.ahs.get(ah.index())?.as_ptr().expose_provenance(),
+            Object::Ah(ah) => self.paths.ahs.get(ah.index())?.as_ptr().expose_provenance(),
             _ => return Err(Error::new(Status::NotSupported, "object")),
         };
         let mut data = ProviderData::default();
@@ -90,7 +91,7 @@ unsafe impl Provider for RdmaCore {
     }
 
     fn random(&mut self) -> u32 {
-        (self.random.next() >> 32) as u32
+        (self.paths.random.next() >> 32) as u32
     }
 
     fn create_pd(&mut self, pd: Pd) -> Result<()> {
@@ -161,8 +162,23 @@ unsafe impl Provider for RdmaCore {
     }
 
     unsafe fn set_qp_context(&mut self, qp: Qp, context: u64) -> Result<()> {
-        self.qp_contexts.set(self.qps.get(qp.index())?.qpn(), context);
+        self.paths.qp_contexts.set(self.paths.qps.get(qp.index())?.qpn(), context);
         Ok(())
+    }
+
+    unsafe fn detach_lane(&mut self, cq: Cq, qps: &[Qp], ahs: &[Ah]) -> Result<LaneBox> {
+        self.split_off(cq, qps, ahs)
+    }
+
+    unsafe fn attach_lane(&mut self, cq: Cq, lane: LaneBox) {
+        if let Some(lane) = lane.into_inner() {
+            self.paths.absorb(cq, lane);
+        }
+    }
+
+    fn fail_qp(&mut self, qp: Qp) -> Result<()> {
+        let failed = self.paths.fail(qp);
+        self.unless_disowned(failed)
     }
 
     fn attach_multicast(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {
@@ -182,7 +198,7 @@ unsafe impl Provider for RdmaCore {
     }
 
     fn destroy_ah(&mut self, ah: Ah) -> Result<()> {
-        self.ahs.remove(ah.index());
+        self.paths.ahs.remove(ah.index());
         Ok(())
     }
 

@@ -3,10 +3,11 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use bareverbs::Instant;
 use bareverbs::provider::Notice;
+use bareverbs::{EventKind, Instant, Qp};
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 
 /// What can make the descriptor readable.
@@ -32,20 +33,57 @@ impl Ready {
 
 pub(super) struct Wakeup {
     epoll: OwnedFd,
-    /// Notices that came up outside a poll, and the eventfd that is readable while there are any.
+    /// Notices that came up outside a poll. The bell is readable while there are any.
     deferred: Vec<Notice>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
     bell: OwnedFd,
+    /// QPs that a data path has found broken, on any thread.
+    broken: Mutex<Vec<Qp>>,
+}
+
+impl Shared {
+    fn ring(&self) {
+        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+    }
+
+    fn broken(&self) -> MutexGuard<'_, Vec<Qp>> {
+        self.broken.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// How a data path has one of its QPs failed.
+#[derive(Clone)]
+pub(super) struct Alarm(Arc<Shared>);
+
+impl Alarm {
+    /// Has the provider's next poll report `QpFatal`.
+    pub(super) fn raise(&self, qp: Qp) {
+        self.0.broken().push(qp);
+        self.0.ring();
+    }
+}
+
+const fn fatal(qp: Qp) -> Notice {
+    Notice::Object(EventKind::QpFatal(qp))
 }
 
 impl Wakeup {
     pub(super) fn new() -> io::Result<Self> {
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let wakeup = Self {
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
             deferred: Vec::new(),
-            bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            shared: Arc::new(Shared { bell, broken: Mutex::default() }),
         };
-        wakeup.watch(&wakeup.bell, Source::Deferred)?;
+        wakeup.watch(&wakeup.shared.bell, Source::Deferred)?;
         Ok(wakeup)
+    }
+
+    pub(super) fn alarm(&self) -> Alarm {
+        Alarm(Arc::clone(&self.shared))
     }
 
     pub(super) fn descriptor(&self) -> io::Result<OwnedFd> {
@@ -74,7 +112,7 @@ impl Wakeup {
 
     pub(super) fn defer(&mut self, notice: Notice) {
         if self.deferred.is_empty() {
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+            self.shared.ring();
         }
         self.deferred.push(notice);
     }
@@ -86,10 +124,12 @@ impl Wakeup {
     /// Drops the deferred notices about an object that is gone.
     pub(super) fn forget(&mut self, is_stale: impl Fn(Notice) -> bool) {
         self.deferred.retain(|&notice| !is_stale(notice));
+        self.shared.broken().retain(|&qp| !is_stale(fatal(qp)));
     }
 
     pub(super) fn take_deferred(&mut self) -> impl Iterator<Item = Notice> {
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        let _ = rustix::io::read(&self.shared.bell, &mut [0; 8]);
+        self.deferred.extend(self.shared.broken().drain(..).map(fatal));
         self.deferred.drain(..)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use bareverbs::{DatagramPeer, Endpoint, Error, Instant, Listener, QpAttr, RejectReason};
 
@@ -24,7 +24,7 @@ pub(in crate::rdma_core) struct Connections {
     pub(super) lent_news: Option<News>,
     pub(super) lent_request: Option<Request>,
     pub(super) port_count: u8,
-    pub(super) context: Rc<Context>,
+    pub(super) context: Arc<Context>,
     /// Last, since it must outlive the identifiers.
     pub(super) channel: EventChannel,
 }
@@ -102,7 +102,7 @@ impl From<Error> for News {
 }
 
 impl Connections {
-    pub(in crate::rdma_core) fn open(context: Rc<Context>, port_count: u8) -> io::Result<Self> {
+    pub(in crate::rdma_core) fn open(context: Arc<Context>, port_count: u8) -> io::Result<Self> {
         if !context.is_infiniband {
             let text = "an iWARP connection needs a QP of librdmacm's own";
             return Err(io::Error::new(io::ErrorKind::Unsupported, text));

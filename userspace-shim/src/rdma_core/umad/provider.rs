@@ -14,7 +14,7 @@ use bareverbs::{
 use super::inventory::{self, PortSummary};
 use super::service::Service;
 use crate::rdma_core::errno::REMOVED;
-use crate::rdma_core::state::Random;
+use crate::rdma_core::paths::Random;
 
 const NO_VERBS: Error = Error::new(Status::NotSupported, "the device is for management only");
 

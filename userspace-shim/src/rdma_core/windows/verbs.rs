@@ -26,7 +26,7 @@ impl RdmaCore {
     ) -> Result<Rkey> {
         let (allocate, free) = self.context.window_ops()?;
         let raw_pd = self.pds.get(pd.index())?.as_ptr();
-        let (raw, key) = self.windows.unclaimed(
+        let (raw, key) = self.paths.windows.unclaimed(
             || {
                 // SAFETY: the PD is alive.
                 let raw = created(unsafe { allocate(raw_pd, window_type.code().into()) }, "mw")?;
@@ -36,7 +36,7 @@ impl RdmaCore {
             // SAFETY: nothing else has seen it.
             |raw| _ = unsafe { free(raw.as_ptr()) },
         )?;
-        self.windows.insert(mw, window_type, key);
+        self.paths.windows.insert(mw, window_type, key);
         self.mws.insert(mw.index(), WindowRecord { raw: Some(raw), key, pd, window_type });
         Ok(key)
     }
@@ -44,7 +44,7 @@ impl RdmaCore {
     pub(in crate::rdma_core) fn window_attr(&self, mw: Mw) -> Result<WindowAttr> {
         let record = self.mws.get(mw.index())?;
         let closed = WindowAttr::ZERO.with_window_type(record.window_type).with_rkey(record.key);
-        Ok(record.raw.and_then(|_| self.windows.attr(record.key)).unwrap_or(closed))
+        Ok(record.raw.and_then(|_| self.paths.windows.attr(record.key)).unwrap_or(closed))
     }
 
     pub(in crate::rdma_core) fn remove_window(&mut self, mw: Mw) -> Result<()> {
@@ -60,12 +60,13 @@ impl RdmaCore {
         };
         // SAFETY: the window is alive, and is forgotten next.
         unsafe { self.destroy(self.context.window_ops()?.1, raw, "mw") }?;
-        self.windows.remove(key);
+        self.paths.windows.remove(key);
         self.mws.get_mut(mw.index())?.raw = None;
         Ok(())
     }
 
     /// Unbinds windows, which without a working QP takes replacing them.
+    #[cold]
     fn renew_windows(&mut self, windows: Vec<Mw>) {
         for mw in windows {
             let renewed = self.free_window(mw).and_then(|()| {
@@ -78,16 +79,19 @@ impl RdmaCore {
         }
     }
 
-    #[cold]
+    /// Follows whatever takes completions from the device.
+    #[inline]
     pub(in crate::rdma_core) fn resolve_doubts(&mut self) {
-        let due = self.windows.take_doubts();
-        self.renew_windows(due);
+        if self.paths.windows.has_doubts() {
+            let due = self.paths.windows.take_doubts();
+            self.renew_windows(due);
+        }
     }
 
     /// Reads what a QP's CQs have to say about windows.
     pub(in crate::rdma_core) fn catch_up_on_windows(&mut self, qp: Qp) -> Result<()> {
-        if self.windows.involve(qp) {
-            let config = self.qps.get(qp.index())?.config;
+        if self.paths.windows.involve(qp) {
+            let config = self.paths.qps.get(qp.index())?.config;
             self.collect(config.send_cq())?;
             self.collect(config.recv_cq())?;
         }
@@ -98,17 +102,18 @@ impl RdmaCore {
     pub(in crate::rdma_core) fn untie_windows(&mut self, qp: Qp) {
         // What cannot be read counts as flushed.
         let _ = self.catch_up_on_windows(qp);
-        let due = self.windows.untie(qp);
+        let due = self.paths.windows.untie(qp);
         self.renew_windows(due);
     }
 
     pub(in crate::rdma_core) fn ensure_no_window(&mut self, region: Mr) -> Result<()> {
-        if self.windows.uses(region) {
+        if self.paths.windows.uses(region) {
             // The word that it has been invalidated may be in any CQ.
-            let cqs: Vec<_> = self.cqs.iter_mut().map(|record| record.handle).collect();
+            let cqs: Vec<_> =
+                self.paths.cqs.iter_mut().filter(|it| !it.is_in_lane).map(|it| it.handle).collect();
             cqs.into_iter().try_for_each(|cq| self.collect(cq).map(drop))?;
         }
-        match self.windows.uses(region) {
+        match self.paths.windows.uses(region) {
             true => Err(Error::new(Status::Busy, "a window is bound to the region")),
             false => Ok(()),
         }
@@ -128,7 +133,7 @@ impl RdmaCore {
     ) -> Result<()> {
         let (record, key) = (self.mws.get(binding.window().index())?, binding.at().rkey());
         let mw: NonNull<ibv_mw> = record.raw.ok_or(LOST)?;
-        let (_, last_key, _) = self.windows.outlook(record.key).ok_or(LOST)?;
+        let (_, last_key, _) = self.paths.windows.outlook(record.key).ok_or(LOST)?;
         // SAFETY: the window is alive. Drivers read the key that a bind replaces from here, and
         // leave it to the caller to keep it up to date.
         unsafe { (*mw.as_ptr()).rkey = last_key.get() };
@@ -151,7 +156,7 @@ impl RdmaCore {
         request: &SendRequest<'_>,
         key: Rkey,
     ) -> Result<()> {
-        let key = match self.windows.outlook(key) {
+        let key = match self.paths.windows.outlook(key) {
             // The kernel would follow a null pointer.
             Some((WindowType::Two, its, false)) if its == key && is_soft_roce(&self.attr) => {
                 let subject = "Soft-RoCE cannot invalidate a window that is not bound";
@@ -178,14 +183,15 @@ impl RdmaCore {
         key: Rkey,
         binding: Option<Binding>,
     ) -> Result<()> {
-        let record = self.qps.get(qp.index())?;
+        let record = self.paths.qps.get(qp.index())?;
         let is_signaled =
             record.config.signal_all() || request.flags().contains(SendFlags::SIGNALED);
-        wr.wr_id = self.windows.next_wr_id().ok_or(FULL)?;
+        wr.wr_id = self.paths.windows.next_wr_id().ok_or(FULL)?;
         wr.send_flags = wr.send_flags & !IBV_SEND_INLINE | IBV_SEND_SIGNALED;
         // SAFETY: the caller vouches for the request.
-        unsafe { self.post(self.ops.post_send, qp, record.raw, &mut wr) }.map_err(|e| e.error())?;
-        self.windows.record(Posted { qp, wr_id: request.wr_id(), is_signaled, key, binding });
+        unsafe { self.paths.post(self.paths.ops.post_send, qp, record.raw, &mut wr) }
+            .map_err(|e| e.error())?;
+        self.paths.windows.record(Posted { qp, wr_id: request.wr_id(), is_signaled, key, binding });
         Ok(())
     }
 }
