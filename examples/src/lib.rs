@@ -4,5 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod echo;
+pub mod lanes;
+pub mod loopback;
 pub mod pingpong;
 pub mod rping;

@@ -11,21 +11,21 @@ use crate::support::status;
 
 const OURS: Gid = Gid::new([1; 16]);
 /// Far more than all of a device's tables, so that the arena shows whether a buffer was freed.
-const LEN: usize = 100_000;
-const FLUSHED: Status = Status::Flushed;
+pub(crate) const LEN: usize = 100_000;
+pub(crate) const FLUSHED: Status = Status::Flushed;
 
-struct Rig {
-    device: Device<Mock>,
-    arena: Arena,
-    pd: Pd,
-    cq: Cq,
-    qp: Qp,
+pub(crate) struct Rig {
+    pub(crate) device: Device<Mock>,
+    pub(crate) arena: Arena,
+    pub(crate) pd: Pd,
+    pub(crate) cq: Cq,
+    pub(crate) qp: Qp,
 }
 
 impl Rig {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let arena = Arena::new(vec![0; 10 * LEN].leak()).unwrap();
-        let capacity = Capacity::new().with_regions(16).with_segments(2);
+        let capacity = Capacity::new().with_regions(16).with_segments(2).with_lanes(1);
         let mut device = Device::new(Mock::new(), &capacity, arena).unwrap();
         device.view().gids[0] = Some(OURS);
         let (pd, cq) = (device.create_pd().unwrap(), device.create_cq(16).unwrap());
@@ -45,7 +45,7 @@ impl Rig {
     }
 
     /// With two sends and then a receive outstanding, each of two segments.
-    fn busy() -> Self {
+    pub(crate) fn busy() -> Self {
         let mut rig = Self::new();
         for context in 0..3 {
             let segments = [(); 2].map(|()| rig.device.allocate(rig.pd, LEN).unwrap());
@@ -58,17 +58,17 @@ impl Rig {
         rig
     }
 
-    fn move_to(&mut self, state: QpState) -> bareverbs::Result<()> {
+    pub(crate) fn move_to(&mut self, state: QpState) -> bareverbs::Result<()> {
         self.device.modify_qp(self.qp, &QpAttr::to(state))
     }
 
-    fn notify(&mut self, notice: Notice) {
+    pub(crate) fn notify(&mut self, notice: Notice) {
         self.device.view().notices.push(notice);
         self.device.poll(Instant::ZERO);
     }
 
     /// The context, status and number of tokens of each completion.
-    fn outcomes(&mut self) -> Vec<(u64, Status, usize)> {
+    pub(crate) fn outcomes(&mut self) -> Vec<(u64, Status, usize)> {
         let completions = std::iter::from_fn(|| self.device.poll_cq(self.cq).unwrap());
         let outcome = |mut done: bareverbs::Completion| {
             let tokens = done.segments().count();
@@ -79,7 +79,7 @@ impl Rig {
     }
 
     /// Drops the device, and gives how many buffers were not freed.
-    fn leaked_buffers(self) -> usize {
+    pub(crate) fn leaked_buffers(self) -> usize {
         drop(self.device);
         (10 * LEN - self.arena.free_bytes().unwrap()) / LEN
     }

@@ -4,6 +4,7 @@ mod completions;
 mod exposure;
 mod faulty;
 mod forgetting;
+mod lanes;
 mod mock;
 #[path = "../wire/support.rs"]
 mod support;

@@ -1,13 +1,14 @@
 //! A provider that moves no data, and reports only what the test tells it to.
 
 use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 
-use bareverbs::provider::{DataPath, Location, Notice, View};
+use bareverbs::provider::{DataPath, LaneBox, LanePath, Location, Notice, View};
 use bareverbs::raw::{Keys, PostError, RecvRequest, SendRequest};
 use bareverbs::{
-    Cq, DeviceAttr, Error, Gid, Instant, LinkLayer, Lkey, Mr, Mtu, Pd, Pkey, Port, PortAttr,
-    PortState, Provider, Qp, QpAttr, QpConfig, Qpn, RegionAttr, Result, Rkey, Status,
-    WorkCompletion,
+    Ah, Arena, Arm, Capabilities, Cq, DeviceAttr, Error, Gid, Instant, LinkLayer, Lkey, Mr, Mtu,
+    Pd, Pkey, Port, PortAttr, PortState, Provider, Qp, QpAttr, QpConfig, QpState, Qpn, RegionAttr,
+    Result, Rkey, Status, WorkCompletion,
 };
 
 const KEYS: Keys = Keys::new(Lkey::new(1), Rkey::new(1));
@@ -23,6 +24,8 @@ pub(crate) struct Controls {
     pub(crate) gids: [Option<Gid>; 2],
     /// Nothing that would take memory away from the device works.
     pub(crate) is_stuck: bool,
+    /// The controls of the lane, while there is one.
+    pub(crate) lane: Option<Arc<Mutex<Controls>>>,
 }
 
 impl Controls {
@@ -30,6 +33,16 @@ impl Controls {
     pub(crate) fn report(&mut self, nth: usize, status: Status) {
         let completion = WorkCompletion::ZERO.with_wr_id(self.posted[nth]).with_status(status);
         self.completions.push_back(completion);
+    }
+
+    /// Moves what the rings hold to `other`.
+    fn hand_to(&mut self, other: &mut Self) {
+        other.posted.append(&mut self.posted);
+        other.completions.append(&mut self.completions);
+    }
+
+    fn take(&mut self, into: &mut [WorkCompletion]) -> usize {
+        into.iter_mut().map_while(|to| self.completions.pop_front().map(|next| *to = next)).count()
     }
 
     fn let_go(&self) -> Result<()> {
@@ -62,8 +75,38 @@ unsafe impl DataPath for Mock {
     }
 
     fn poll_cq(&mut self, _: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
-        let completions = &mut self.controls.completions;
-        Ok(into.iter_mut().map_while(|to| completions.pop_front().map(|next| *to = next)).count())
+        Ok(self.controls.take(into))
+    }
+
+    fn arm_cq(&mut self, _: Cq, _: Arm) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A lane's data path, which finds its QP stopped unless it is stuck.
+struct Path(Arc<Mutex<Controls>>);
+
+// SAFETY: it touches no memory.
+unsafe impl DataPath for Path {
+    unsafe fn post_send(&mut self, _: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
+        self.0.lock().unwrap().posted.extend(requests.iter().map(SendRequest::wr_id));
+        Ok(())
+    }
+
+    unsafe fn post_recv(&mut self, _: Qp, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
+        self.0.lock().unwrap().posted.extend(requests.iter().map(RecvRequest::wr_id));
+        Ok(())
+    }
+
+    fn poll_cq(&mut self, _: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
+        Ok(self.0.lock().unwrap().take(into))
+    }
+}
+
+// SAFETY: it touches no memory, and shares nothing with the provider but behind a lock.
+unsafe impl LanePath for Path {
+    fn has_stopped(&mut self, _: Qp) -> bool {
+        !self.0.lock().unwrap().is_stuck
     }
 }
 
@@ -73,7 +116,7 @@ unsafe impl Provider for Mock {
         let objects = DeviceAttr::ZERO.with_max_pds(1).with_max_regions(16).with_max_cqs(1);
         let queues = objects.with_max_qps(1).with_max_cq_depth(16).with_max_queue_depth(8);
         let reads = queues.with_max_initiator_depth(1).with_max_responder_resources(1);
-        Ok(reads.with_max_segments(2).with_port_count(1))
+        Ok(reads.with_max_segments(2).with_port_count(1).with_capabilities(Capabilities::LANES))
     }
 
     fn query_port(&self, _: Port) -> Result<PortAttr> {
@@ -132,6 +175,7 @@ unsafe impl Provider for Mock {
     }
 
     unsafe fn modify_qp(&mut self, _: Qp, change: &QpAttr) -> Result<()> {
+        assert!(self.controls.lane.is_none(), "the QP is in a lane");
         self.controls.let_go().map(|()| self.qp.apply(change))
     }
 
@@ -140,7 +184,26 @@ unsafe impl Provider for Mock {
     }
 
     unsafe fn destroy_qp(&mut self, _: Qp) -> Result<()> {
+        assert!(self.controls.lane.is_none(), "the QP is in a lane");
         self.controls.let_go()
+    }
+
+    unsafe fn detach_lane(&mut self, _: Cq, _: &[Qp], _: &[Ah]) -> Result<LaneBox> {
+        self.controls.let_go()?;
+        LaneBox::new(Arena::heap(), || {
+            let mut lane = Controls::default();
+            self.controls.hand_to(&mut lane);
+            Path(self.controls.lane.insert(Arc::new(Mutex::new(lane))).clone())
+        })
+    }
+
+    unsafe fn attach_lane(&mut self, _: Cq, lane: LaneBox) {
+        lane.into_inner::<Path>().unwrap().0.lock().unwrap().hand_to(&mut self.controls);
+        self.controls.lane = None;
+    }
+
+    fn fail_qp(&mut self, _: Qp) -> Result<()> {
+        self.controls.let_go().map(|()| self.qp.apply(&QpAttr::to(QpState::Error)))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod descriptor;
 mod ibsim;
+mod lanes;
 mod opening;
 mod rig;
 mod soft_roce;

@@ -14,6 +14,7 @@ mod datagrams;
 mod draining;
 mod flushing;
 mod futures;
+mod lanes;
 mod lifecycles;
 mod limits;
 mod listeners;

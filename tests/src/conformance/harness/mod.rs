@@ -20,4 +20,4 @@ pub(super) use end::SIZES;
 pub(super) use heap::without_allocating;
 pub use runner::{Backend, Counts, Verdict, run};
 pub use wait::{Clock, until};
-pub(super) use wait::{Finished, linger};
+pub(super) use wait::{Finished, in_real_time, linger};

@@ -49,6 +49,17 @@ pub(crate) fn linger(a: &mut End, b: &mut End) {
     within(LINGER, a, b, |_, _| None::<()>);
 }
 
+/// Polls both ends until other threads have made `is_done` true. They run in real time, whatever the
+/// back end's clock does.
+#[track_caller]
+pub(crate) fn in_real_time(a: &mut End, b: &mut End, is_done: impl Fn() -> bool) {
+    let start = std::time::Instant::now();
+    while within(Duration::from_micros(100), a, b, |_, _| is_done().then_some(())).is_none() {
+        assert!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} for threads");
+        std::thread::yield_now();
+    }
+}
+
 fn within<T>(
     span: Duration,
     a: &mut End,
