@@ -80,8 +80,12 @@ impl<'a> Rig<'a> {
         Ok(())
     }
 
-    /// Runs the shim's test that needs Soft-RoCE, which plain `cargo test` skips.
     pub(crate) fn test_agents(&mut self, project: &Project) -> Result<()> {
+        self.test_shim(project, "soft_roce", 1)
+    }
+
+    /// Runs the shim's `count` tests in `module`, which need Soft-RoCE, so plain `cargo test` skips them.
+    fn test_shim(&mut self, project: &Project, module: &str, count: u32) -> Result<()> {
         let sh = project.shell()?;
         let built =
             cmd!(sh, "cargo test --workspace --test host --no-run --message-format json").read()?;
@@ -89,9 +93,28 @@ impl<'a> Rig<'a> {
         let mut tests = messages.filter(|message| message["target"]["name"] == "host");
         let test = tests.find_map(|message| Some(quoted(message["executable"].as_str()?)));
         let test = test.context("cargo names no test program")?;
-        let output = self.read(&format!("{test} --ignored soft_roce::"))?;
-        ensure!(output.contains("ok. 1 passed"), "{output}");
+        let output = self.read(&format!("{test} --ignored {module}::"))?;
+        ensure!(output.contains(&format!("ok. {count} passed")), "{output}");
         Ok(())
+    }
+
+    /// Soft-RoCE has all that the self-test asks about, so nothing may be skipped.
+    pub(crate) fn selftest(&mut self) -> Result<()> {
+        let output = self.guest.run(&self.bareverbs(&format!("selftest -d rxe0 {PATIENCE}")))?;
+        output.show();
+        output.expect_success()?;
+        ensure!(output.text.contains(" passed, 0 skipped, 0 failed"), "a check was skipped");
+        Ok(())
+    }
+
+    pub(crate) fn lanes(&mut self, project: &Project) -> Result<()> {
+        self.test_shim(project, "lanes", 2)?;
+        let sh = project.shell()?;
+        cmd!(sh, "cargo build --package bareverbs-examples --example lanes").run()?;
+        let example = quoted(&self.target.join("debug/examples/lanes").to_string_lossy());
+        let output = self.guest.run(&format!("{example} rxe0"))?;
+        output.show();
+        expect(&output, "4 threads sent and checked")
     }
 
     fn check_refusals(&mut self) -> Result<()> {

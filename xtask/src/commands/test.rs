@@ -87,6 +87,8 @@ fn command_steps(project: &Project, lab: &Lab, report: &mut Report) -> Option<()
     report.step("devices and info on rxe", || rig.compare_listings());
     report.step("stat and query on rxe", || rig.stat_and_query());
     report.step("agents on rxe", || rig.test_agents(project));
+    report.step("selftest on rxe", || rig.selftest());
+    report.step("lanes on rxe", || rig.lanes(project));
     report.step("ping and perf on rxe", || rig.run_in_guest());
     report.step("host ping with Linux", || rig.ping_from_host());
     report.step("carrier on rxe", || carrier::in_guest(&mut rig))

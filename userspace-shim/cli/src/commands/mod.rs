@@ -9,6 +9,7 @@ mod names;
 mod perf;
 mod ping;
 mod query;
+mod selftest;
 mod stat;
 
 use anyhow::Result;
@@ -27,6 +28,8 @@ pub(crate) enum Command {
     Ping(ping::Arguments),
     /// Measure the latency and bandwidth of send, write and read.
     Perf(perf::Arguments),
+    /// Check a device against itself, and print a report.
+    Selftest(selftest::Arguments),
     /// Show each adapter and its ports, as ibstat does.
     Stat(stat::Arguments),
     /// Ask a node or a port about itself, or the subnet for a path.
@@ -43,6 +46,7 @@ impl Command {
             Self::Events(arguments) => events::run(target, arguments),
             Self::Ping(arguments) => ping::run(target, arguments),
             Self::Perf(arguments) => perf::run(target, arguments),
+            Self::Selftest(arguments) => selftest::run(target, arguments),
             Self::Stat(arguments) => stat::run(target, arguments),
             Self::Query(arguments) => query::run(target, arguments),
             Self::Discover(arguments) => discover::run(target, arguments),

@@ -7,3 +7,4 @@ mod perf;
 mod ping;
 mod refusals;
 mod rig;
+mod selftest;
