@@ -48,6 +48,7 @@ fn general(into: &mut [u8]) {
         ETH_NET_OFFLOADS,
         NIC_FLOW_TABLE,
         FORCE_TEARDOWN,
+        VPORT_COUNTERS,
         DRIVER_VERSION,
         UMR_MODIFY_ENTITY_SIZE_DISABLED,
     ];
@@ -105,7 +106,6 @@ fn general(into: &mut [u8]) {
 
 fn ethernet(into: &mut [u8]) {
     use per_protocol_networking_offload_caps::*;
-    // Linux refuses a card without LSO, which the model then refuses to do.
     fill(into, &[(MAX_LSO_CAP, 18), (RSS_IND_TBL_CAP, LOG_MAX_RQT), (WQE_INLINE_MODE, 2)]);
     fill(into, &[CSUM_CAP, VLAN_CAP, WQE_VLAN_INSERT, SELF_LB_EN_MODIFIABLE].map(|it| (it, 1)));
 }

@@ -9,7 +9,7 @@ use super::offloads;
 use super::receives::{CYCLIC, ReceiveRing, work_queue};
 use super::sends::{Fetched, SendRing};
 use super::state::Card;
-use super::wqe::{self, Flaw, NOP, SEND, Segment, UNIT};
+use super::wqe::{self, Flaw, LARGE_SEND, NOP, SEND, Segment, UNIT};
 use crate::ifc::*;
 use crate::memory::{Reading, Writing};
 use crate::roce::handles::HANDLES;
@@ -20,7 +20,7 @@ const READY: u32 = 1;
 const ERROR: u32 = 3;
 
 const MIN_FRAME: usize = 60;
-const MAX_FRAME: usize = 1 << 16;
+const MAX_FRAME: usize = 1 << 18;
 /// Where in a WQE its Ethernet segment's length of inline headers is. They follow it.
 const INLINE_HEADERS: usize = UNIT + 12;
 const INSERT_VLAN: u16 = 1 << 15;
@@ -111,7 +111,7 @@ impl Card {
         )?;
         let (buffer, memory) = work_queue(self.bus(), wq)?;
         let ring = ReceiveRing::of_work_queue(buffer, wq)?;
-        // Linux's RQ for dropping frames has no PD, and never leaves the reset state.
+        // Linux's RQ for dropping frames has no PD.
         let mut uses = vec![Id(Kind::Cq, rqc::CQN.of(context))];
         uses.extend(wq::PD.is_set(wq).then(|| Id(Kind::Pd, wq::PD.of(wq))));
         let number = self.create(Kind::Rq, &uses, memory)?;
@@ -124,9 +124,7 @@ impl Card {
         let rq = named(&mut self.own.rqs, Kind::Rq, modify_rq_in::RQN.of(input))?;
         let to = rqc::STATE.of(modify_rq_in::CTX.within(input));
         check_transition(rqc::STATE.of(&rq.context), modify_rq_in::RQ_STATE.of(input), to)?;
-        if to == READY {
-            self.own.objects.find(Kind::Pd, wq::PD.of(rqc::WQ.within(&rq.context)))?;
-        } else if to == RESET {
+        if to == RESET {
             rq.ring.reset();
         }
         rqc::STATE.set(&mut rq.context, to);
@@ -182,7 +180,7 @@ impl Card {
         flaw.map_or(Ok(()), Err)?;
         match wqe.opcode() {
             NOP => return Ok(None),
-            SEND if sqc::TIS_LST_SZ.is_set(context) && wqe.0.len() >= 2 * UNIT => {}
+            SEND | LARGE_SEND if sqc::TIS_LST_SZ.is_set(context) && wqe.0.len() >= 2 * UNIT => {}
             _ => return Err("it is no SEND with an Ethernet segment, on an SQ with a TIS"),
         }
         let word = be16(&wqe.0, INLINE_HEADERS);
@@ -213,9 +211,16 @@ impl Card {
         } else if word & INSERT_VLAN != 0 {
             frame.splice(12..12, [[0x81, 0], array(&wqe.0, INLINE_HEADERS + 2)].concat());
         }
-        offloads::fill_checksums(&mut frame, wqe.0[UNIT + 4]);
-        frame.resize(frame.len().max(MIN_FRAME), 0);
-        self.transmit(frame);
+        let frames = match wqe.opcode() {
+            LARGE_SEND => offloads::segment(&frame, be16(&wqe.0, UNIT + 6).into())
+                .ok_or("it is no TCP segment")?,
+            _ => vec![frame],
+        };
+        for mut frame in frames {
+            offloads::fill_checksums(&mut frame, wqe.0[UNIT + 4]);
+            frame.resize(frame.len().max(MIN_FRAME), 0);
+            self.transmit(frame);
+        }
         Ok(None)
     }
 

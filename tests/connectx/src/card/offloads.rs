@@ -5,7 +5,7 @@ use std::ops::Range;
 use bareverbs_hal::wire::Ethernet;
 
 use crate::ifc::fte_match_set_lyr_2_4 as key;
-use crate::ifc::{be16, fte_match_param, put};
+use crate::ifc::{be16, be32, fte_match_param, put};
 
 const TCP: u8 = 6;
 const UDP: u8 = 17;
@@ -83,6 +83,29 @@ pub(super) fn fill_checksums(frame: &mut [u8], flags: u8) {
         let checksum = !sum(&[&frame[ip.addresses], &[0, ip.protocol], &len, &frame[ip.payload]]);
         put(frame, at, if checksum == 0 { [0xff; 2] } else { checksum.to_be_bytes() });
     }
+}
+
+/// Cuts a large TCP segment into frames with up to `most` bytes of data, and no checksums yet.
+pub(super) fn segment(frame: &[u8], most: usize) -> Option<Vec<Vec<u8>>> {
+    const FIN_AND_PUSH: u8 = 0x09;
+    let ip =
+        Ip::find(frame).filter(|ip| ip.protocol == TCP && ip.payload.len() >= 20 && most > 0)?;
+    let tcp = ip.payload.start;
+    let (headers, data) = frame[..ip.payload.end]
+        .split_at_checked(tcp + usize::from(frame[tcp + 12] >> 4).max(5) * 4)?;
+    let part = |(number, chunk): (usize, &[u8])| {
+        let mut part = [headers, chunk].concat();
+        let (at, counted) = if ip.version == 4 { (2, ip.header.start) } else { (4, tcp) };
+        let len = u16::try_from(part.len() - counted).ok()?;
+        put(&mut part, ip.header.start + at, len.to_be_bytes());
+        let sequence = be32(frame, tcp + 4).wrapping_add(u32::try_from(number * most).ok()?);
+        put(&mut part, tcp + 4, sequence.to_be_bytes());
+        if (number + 1) * most < data.len() {
+            part[tcp + 13] &= !FIN_AND_PUSH;
+        }
+        Some(part)
+    };
+    data.chunks(most).enumerate().map(part).collect()
 }
 
 /// A frame's headers, in the form that flow tables match.

@@ -17,8 +17,9 @@ const ROCE_HEADER_ROOM: usize = 96;
 const PMTU: u32 = 0x5003;
 const PTYS: u32 = 0x5004;
 const PAOS: u32 = 0x5006;
-/// Registers that Linux uses and that change nothing here: PFCC, PPCNT and the host's byte order.
-const INERT: [u32; 3] = [0x5007, 0x5008, 0x7004];
+/// Registers that Linux uses and that change nothing here: PFCC, PPCNT, the node's description and the
+/// host's byte order.
+const INERT: [u32; 4] = [0x5007, 0x5008, 0x6001, 0x7004];
 
 const UP: u8 = 1;
 const DOWN: u8 = 2;

@@ -18,6 +18,7 @@ const WRITE: u8 = 0x08;
 const WRITE_IMMEDIATE: u8 = 0x09;
 pub(super) const SEND: u8 = 0x0a;
 const SEND_IMMEDIATE: u8 = 0x0b;
+pub(super) const LARGE_SEND: u8 = 0x0e;
 const READ: u8 = 0x10;
 const COMPARE_SWAP: u8 = 0x11;
 const FETCH_ADD: u8 = 0x12;
