@@ -28,6 +28,8 @@ enum Command {
     Pingpong,
     /// Run the software adapter against ucmatose, udaddy, mckey and libibumad, in both roles.
     Management,
+    /// Run Linux's mlx5 driver on the ConnectX model, and check field offsets against its header.
+    Connectx,
     /// Run every check.
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
@@ -56,6 +58,7 @@ fn run(command: Command) -> Result<()> {
         Command::Demo => commands::demo::run(&project),
         Command::Pingpong => commands::pingpong::run(&project),
         Command::Management => commands::management::run(&project),
+        Command::Connectx => commands::connectx::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use xshell::cmd;
+use xshell::{Shell, cmd};
 
 use crate::process::Process;
 use crate::project::Project;
-use crate::setup::CrossTarget;
+use crate::setup::{CrossTarget, Lab};
 
 const NO_STD_CRATES: [&str; 4] =
     ["bareverbs", "bareverbs-hal", "bareverbs-roce", "bareverbs-examples"];
@@ -50,19 +50,25 @@ pub(crate) fn test(project: &Project) -> Result<()> {
 
 /// Needs a C compiler and rdma-core's headers.
 pub(crate) fn c_headers(project: &Project) -> Result<()> {
-    ignored_test(project, "--lib", "declarations_match_the_installed_rdma_core")
+    ignored_test(&project.shell()?, "--lib", "declarations_match_the_installed_rdma_core")
+}
+
+/// Needs a C compiler.
+pub(crate) fn mlx5_header(project: &Project, lab: &Lab) -> Result<()> {
+    let sh = project.shell()?;
+    sh.set_var("MLX5_HEADERS", &lab.linux.mlx5_headers);
+    ignored_test(&sh, "--test=model", "offsets_and_opcodes_match_the_kernels_header")
 }
 
 /// Needs tshark.
 pub(crate) fn hal_frames(project: &Project) -> Result<()> {
     let test = "tshark_finds_the_expected_fields_in_every_kind_of_frame";
-    ignored_test(project, "--test=network", test)
+    ignored_test(&project.shell()?, "--test=network", test)
 }
 
 /// Runs a test that plain `cargo test` skips. Naming its package in place of the workspace would
 /// choose other features, and so build everything again.
-fn ignored_test(project: &Project, targets: &str, test: &str) -> Result<()> {
-    let sh = project.shell()?;
+fn ignored_test(sh: &Shell, targets: &str, test: &str) -> Result<()> {
     let output =
         cmd!(sh, "cargo test --workspace {targets} -- --ignored {test}").ignore_status().read()?;
     ensure!(output.contains(&format!("{test} ... ok")), "{output}");

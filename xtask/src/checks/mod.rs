@@ -6,6 +6,7 @@ pub(crate) mod cargo;
 pub(crate) mod carrier;
 pub(crate) mod command;
 pub(crate) mod conformance;
+pub(crate) mod connectx;
 mod devinfo;
 pub(crate) mod fabric;
 pub(crate) mod interop;

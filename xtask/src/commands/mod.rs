@@ -2,6 +2,7 @@
 
 pub(crate) mod bench;
 pub(crate) mod conformance;
+pub(crate) mod connectx;
 pub(crate) mod demo;
 pub(crate) mod fabric;
 pub(crate) mod management;

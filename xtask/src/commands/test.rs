@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::checks::conformance::Suite;
 use crate::checks::{
-    allocator, cargo, carrier, command, fabric, interop, management, packaging, pingpong,
+    allocator, cargo, carrier, command, connectx, fabric, interop, management, packaging, pingpong,
 };
 use crate::image::{Image, Profile};
 use crate::project::Project;
@@ -43,9 +43,11 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
 fn cross_steps(project: &Project, report: &mut Report, suite: &mut Suite<'_>) -> Option<()> {
     let lab = report.step("set-up", || Lab::prepare(project))?;
     report.step("rdma-core's headers", || cargo::c_headers(project));
+    report.step("mlx5_ifc.h", || cargo::mlx5_header(project, &lab));
     report.step("hal's frames in tshark", || cargo::hal_frames(project));
     report.step("fabrics on ibsim", || fabric::run(project));
     report.step("conformance, with Linux", || suite.run_in_guest(&lab));
+    report.step("Linux on the ConnectX model", || connectx::run(project, &lab));
     report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
     report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
     report.step("firmware documentation", || cargo::firmware_doc(project, &lab.riscv32));

@@ -1,4 +1,4 @@
-//! A Linux machine with Soft-RoCE, which boots once and then runs shell commands.
+//! A Linux machine with Soft-RoCE or a card, which boots once and then runs shell commands.
 //!
 //! Its files are the host's under a throw-away overlay, so every program and path of the host
 //! works in it. `xtask/guest/agent.sh` is the other half of the protocol.
@@ -6,19 +6,21 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
-use std::process::ChildStdin;
+use std::process::{ChildStdin, Command};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use super::cable::{Mtu, Plug};
+use super::card::Card;
 use super::emulator::{bare_machine, escape};
 use super::monitor::Monitor;
 use crate::process::{Inbox, Process};
 use crate::setup::Lab;
 use crate::ui;
 
+const RAM_MIB: u32 = 1024;
 const BOOT_LIMIT: Duration = Duration::from_secs(120);
 
 /// The guest enforces this itself, so that a command that hangs still yields its output.
@@ -59,22 +61,43 @@ impl Guest {
     /// Boots, and brings up `rxe0` on `eth0`. All traffic on the cable is recorded in `pcap`.
     pub(crate) fn boot(lab: &Lab, plug: &Plug, mtu: Mtu, pcap: &Path) -> Result<Self> {
         let _busy = ui::busy("Booting Linux with Soft-RoCE");
-        let console = NamedTempFile::with_prefix("bareverbs-console-")?;
-        let host_files = "local,path=/,mount_tag=host,security_model=none,readonly=on";
         let recorder = format!("filter-dump,id=recorder,netdev=cable,file={}", escape(pcap));
 
         let mut command = bare_machine(&lab.qemu_x86_64);
         command
-            // QEMU 7.2 corrupts the flags when it emulates cmpxchg16b.
-            .args(["-machine", "q35", "-cpu", "max,-cx16", "-m", "1024"])
+            .args(["-m", &RAM_MIB.to_string()])
+            .args(["-netdev", &plug.netdev(), "-object", &recorder])
+            .args(["-device", "virtio-net-pci,netdev=cable,mac=02:00:00:00:00:01,romfile="]);
+        let mut guest = Self::launch(lab, command, "")?;
+        guest.start_soft_roce(mtu)?;
+        Ok(guest)
+    }
+
+    /// Boots with `card` as its only network device, and no driver for that. `qemu_args` come before
+    /// any device, as an IOMMU must.
+    pub(crate) fn boot_with_card(
+        lab: &Lab,
+        card: &Card,
+        qemu_args: &[&str],
+        kernel_args: &str,
+    ) -> Result<Self> {
+        let _busy = ui::busy("Booting Linux with the ConnectX model");
+        let mut command = bare_machine(&lab.qemu_x86_64);
+        card.attach(command.args(qemu_args), RAM_MIB);
+        Self::launch(lab, command, kernel_args)
+    }
+
+    fn launch(lab: &Lab, mut command: Command, kernel_args: &str) -> Result<Self> {
+        let console = NamedTempFile::with_prefix("bareverbs-console-")?;
+        let host_files = "local,path=/,mount_tag=host,security_model=none,readonly=on";
+        command
+            .args(["-machine", "q35", "-cpu", "max"])
             .args(["-chardev", &format!("file,id=console,path={}", escape(console.path()))])
             .args(["-serial", "chardev:console"])
             .args(["-chardev", "stdio,id=agent,signal=off"])
             .args(["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"])
             .args(["-virtfs", &format!("{host_files},multidevs=remap")])
-            .args(["-netdev", &plug.netdev(), "-object", &recorder])
-            .args(["-device", "virtio-net-pci,netdev=cable,mac=02:00:00:00:00:01,romfile="])
-            .args(["-append", KERNEL_ARGS])
+            .args(["-append", &format!("{KERNEL_ARGS} {kernel_args}")])
             .arg("-kernel")
             .arg(&lab.linux.kernel)
             .arg("-initrd")
@@ -85,7 +108,6 @@ impl Guest {
 
         let mut guest = Self { qemu, monitor, requests, replies, console, jobs_started: 0 };
         guest.reply(BOOT_LIMIT).context("Linux did not boot")?;
-        guest.start_soft_roce(mtu)?;
         Ok(guest)
     }
 

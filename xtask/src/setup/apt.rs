@@ -1,7 +1,7 @@
 //! Installs or unpacks Debian packages. Nothing here ever removes one.
 
 use std::cell::Cell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -10,15 +10,11 @@ use xshell::{Shell, cmd};
 use super::tools;
 use crate::ui;
 
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
 pub(super) struct Apt<'a> {
     sh: &'a Shell,
     lists_are_fresh: Cell<bool>,
-}
-
-/// What installing some packages would do.
-pub(super) struct Plan {
-    pub(super) installs: Vec<String>,
-    pub(super) removes: Vec<String>,
 }
 
 impl<'a> Apt<'a> {
@@ -50,16 +46,6 @@ impl<'a> Apt<'a> {
         apt_get_as_root(&[&install, packages].concat())
     }
 
-    pub(super) fn plan(&self, packages: &[&str]) -> Result<Plan> {
-        let simulate = cmd!(self.sh, "apt-get install --simulate --no-install-recommends");
-        let steps = simulate.args(packages).env("LC_ALL", "C").read()?;
-        let named_by = |verb: &str| {
-            let names = steps.lines().filter_map(|line| line.strip_prefix(verb)?.split(' ').next());
-            names.map(str::to_owned).collect()
-        };
-        Ok(Plan { installs: named_by("Inst "), removes: named_by("Remv ") })
-    }
-
     /// Puts the files of `packages` under `root`, and leaves the system as it is.
     pub(super) fn unpack(&self, packages: &[String], root: &Path) -> Result<()> {
         ui::heading(&format!("Downloading, not installing: {}", packages.join(", ")));
@@ -68,9 +54,57 @@ impl<'a> Apt<'a> {
         let _cwd = sh.push_dir(debs.path());
         // Root's downloads are otherwise done by a user who may not be able to write here.
         cmd!(sh, "apt-get download -o APT::Sandbox::User=root {packages...}").quiet().run()?;
+        self.extract(debs.path(), root)
+    }
+
+    /// As [`unpack`](Self::unpack), from the backports of a Debian `release`, and with all that the
+    /// packages depend on. Apt gets lists of its own for that, from the mirror that the system uses.
+    pub(super) fn unpack_backports(
+        &self,
+        release: &str,
+        packages: &[&str],
+        root: &Path,
+    ) -> Result<()> {
+        ui::heading(&format!(
+            "Downloading from {release}-backports, not installing: {}",
+            packages.join(", ")
+        ));
+        let (sh, state) = (self.sh, tempfile::tempdir_in(root)?);
+        let mirrors =
+            cmd!(sh, "apt-get indextargets --format $(REPO_URI) 'Label: Debian'").read()?;
+        let mirror = mirrors.lines().next().context("apt has no Debian mirror")?;
+        let source =
+            |suite: &str| format!("deb [signed-by={KEYRING}] {mirror} {release}{suite} main\n");
+
+        let _cwd = sh.push_dir(state.path());
+        sh.write_file("sources.list", source("") + &source("-backports"))?;
+        sh.write_file("status", "")?;
+        ["none", "lists/partial", "debs/partial"]
+            .iter()
+            .try_for_each(|it| sh.create_dir(it).map(drop))?;
+        let places = [
+            ("Etc::SourceList", "sources.list"),
+            ("Etc::SourceParts", "none"),
+            ("State::Lists", "lists"),
+            ("State::status", "status"),
+            ("Cache", "."),
+            ("Cache::archives", "debs"),
+        ];
+        let options = &places
+            .map(|(key, name)| format!("-oDir::{key}={}", state.path().join(name).display()));
+        let apt_get = || cmd!(sh, "apt-get -qq -oAPT::Sandbox::User=root {options...}").quiet();
+        apt_get().args(["update", "--error-on=any"]).run()?;
+        let download =
+            ["install", "--download-only", "--no-install-recommends", "--target-release"];
+        apt_get().args(download).arg(format!("{release}-backports")).args(packages).run()?;
+        self.extract(&state.path().join("debs"), root)
+    }
+
+    fn extract(&self, debs: &Path, root: &Path) -> Result<()> {
         let _busy = ui::busy("Unpacking");
-        for deb in sh.read_dir(".")? {
-            cmd!(sh, "dpkg-deb --extract {deb} {root}").quiet().run()?;
+        let is_deb = |file: &PathBuf| file.extension().is_some_and(|it| it == "deb");
+        for deb in self.sh.read_dir(debs)?.into_iter().filter(is_deb) {
+            cmd!(self.sh, "dpkg-deb --extract {deb} {root}").quiet().run()?;
         }
         Ok(())
     }
@@ -78,13 +112,6 @@ impl<'a> Apt<'a> {
     pub(super) fn names_starting_with(&self, prefix: &str) -> Result<Vec<String>> {
         let names = cmd!(self.sh, "apt-cache pkgnames {prefix}").read()?;
         Ok(names.lines().map(str::to_owned).collect())
-    }
-
-    /// The version of `package` that apt would choose.
-    pub(super) fn candidate(&self, package: &str) -> Result<Option<String>> {
-        let policy = cmd!(self.sh, "apt-cache policy {package}").env("LC_ALL", "C").read()?;
-        let version = policy.lines().find_map(|line| line.trim().strip_prefix("Candidate: "));
-        Ok(version.filter(|&version| version != "(none)").map(str::to_owned))
     }
 }
 

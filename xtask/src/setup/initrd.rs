@@ -35,6 +35,9 @@ const MODULES: [&str; 13] = [
     "bridge",
 ];
 
+/// Sets of modules that only some runs load. Each gets a directory beside the initrd.
+const LATER: [(&str, &[&str]); 1] = [("mlx5", &["mlx5_ib"])];
+
 pub(super) fn prepare(
     sh: &Shell,
     cache: &Cache,
@@ -42,7 +45,7 @@ pub(super) fn prepare(
     modules: &Path,
 ) -> Result<PathBuf> {
     let mut inputs = DefaultHasher::new();
-    (SCRIPTS, MODULES, modules.file_name()).hash(&mut inputs);
+    (SCRIPTS, MODULES, LATER, modules.file_name()).hash(&mut inputs);
     let entry = cache.get_or_fill(&format!("initrd-{:016x}", inputs.finish()), |entry| {
         let _busy = ui::busy("Packing the guest's initrd");
         let tree = tempfile::tempdir_in(entry)?;
@@ -54,8 +57,14 @@ pub(super) fn prepare(
             sh.write_file(name, text)?;
             fs::set_permissions(tree.path().join(name), Permissions::from_mode(0o755))?;
         }
-        let mut stager = Stager { sh, busybox, modules, staged: Vec::new() };
+        let mut stager =
+            Stager { sh, busybox, modules, into: "modules".into(), staged: Vec::new() };
         MODULES.iter().try_for_each(|name| stager.stage(name))?;
+        for (set, names) in LATER {
+            let mut stager =
+                Stager { into: entry.join(set), staged: stager.staged.clone(), ..stager };
+            names.iter().try_for_each(|name| stager.stage(name))?;
+        }
 
         let files = cmd!(sh, "{busybox} find .").read()?;
         let archive = cmd!(sh, "{busybox} cpio -o -H newc").stdin(files).output()?.stdout;
@@ -64,11 +73,12 @@ pub(super) fn prepare(
     Ok(entry.join("initrd"))
 }
 
-/// Copies modules into the shell's directory, numbered in an order in which they can be loaded.
+/// Copies modules into a directory, numbered in an order in which they can be loaded.
 struct Stager<'a> {
     sh: &'a Shell,
     busybox: &'a Path,
     modules: &'a Path,
+    into: PathBuf,
     staged: Vec<PathBuf>,
 }
 
@@ -86,7 +96,8 @@ impl Stager<'_> {
         for dependency in dependencies(&module)? {
             self.stage(&dependency)?;
         }
-        self.sh.write_file(format!("modules/{:03}-{name}.ko", self.staged.len()), module)?;
+        self.sh
+            .write_file(self.into.join(format!("{:03}-{name}.ko", self.staged.len())), module)?;
         self.staged.push(path);
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The guest's kernel and initrd, made from Debian's packages without installing them.
+//! The guest's kernel, its initrd and its headers, made from Debian's packages without installing them.
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,8 @@ const BUSYBOX: &str = "busybox-static";
 pub(crate) struct Linux {
     pub(crate) kernel: PathBuf,
     pub(crate) initrd: PathBuf,
+    /// The directory with `mlx5_ifc.h`.
+    pub(crate) mlx5_headers: PathBuf,
 }
 
 impl Linux {
@@ -25,7 +27,7 @@ impl Linux {
         let root = cache.get_or_fill(&cache_entry(), |root| {
             apt.retry_with_fresh_lists(|| {
                 let names = apt.names_starting_with(&format!("linux-image-{SERIES}."))?;
-                let kernel = newest_generic_kernel(names).with_context(|| {
+                let kernel = newest(names, "linux-image-", "-amd64").with_context(|| {
                     format!("apt has no Linux {SERIES}. Please provide {}", describe(cache))
                 })?;
                 apt.unpack(&[kernel, BUSYBOX.to_owned()], root)
@@ -39,12 +41,50 @@ impl Linux {
         Ok(Self {
             kernel: root.join(format!("boot/vmlinuz-{release}")),
             initrd: initrd::prepare(sh, cache, &busybox, &modules)?,
+            mlx5_headers: mlx5_headers(sh, apt, cache)?,
         })
+    }
+
+    /// A command for the guest that loads one of the sets of modules that it does not boot with.
+    pub(crate) fn load_command(&self, set: &str) -> String {
+        let directory =
+            self.initrd.with_file_name(set).display().to_string().replace('\'', r"'\''");
+        format!(r#"for module in '{directory}'/*; do busybox insmod "$module" || exit; done"#)
     }
 }
 
+fn mlx5_headers(sh: &Shell, apt: &Apt<'_>, cache: &Cache) -> Result<PathBuf> {
+    let root = cache.get_or_fill(&headers_entry(), |root| {
+        apt.retry_with_fresh_lists(|| {
+            let names = apt.names_starting_with(&format!("linux-headers-{SERIES}."))?;
+            let package = newest(names, "linux-headers-", "-common");
+            apt.unpack(
+                &[package
+                    .with_context(|| format!("please provide {}", describe_headers(cache)))?],
+                root,
+            )
+        })
+    })?;
+    let tree = sh.read_dir(root.join("usr/src"))?.pop().context("the headers' package is empty")?;
+    Ok(tree.join("include/linux/mlx5"))
+}
+
 pub(super) fn missing(cache: &Cache) -> Vec<String> {
-    Vec::from_iter(cache.get(&cache_entry()).is_none().then(|| describe(cache)))
+    let needs = [(cache_entry(), describe(cache)), (headers_entry(), describe_headers(cache))];
+    needs
+        .into_iter()
+        .filter(|(entry, _)| cache.get(entry).is_none())
+        .map(|(_, need)| need)
+        .collect()
+}
+
+fn describe_headers(cache: &Cache) -> String {
+    let root = cache.path(&headers_entry());
+    format!("Debian's package linux-headers-{SERIES}.*-common, unpacked into {}", root.display())
+}
+
+fn headers_entry() -> String {
+    format!("linux-headers-{SERIES}")
 }
 
 fn describe(cache: &Cache) -> String {
@@ -59,9 +99,9 @@ fn cache_entry() -> String {
 
 /// Picks from names like `linux-image-6.12.57+deb13-amd64`. Other flavours and debug symbols have
 /// more words in theirs.
-fn newest_generic_kernel(names: Vec<String>) -> Option<String> {
+fn newest(names: Vec<String>, prefix: &str, suffix: &str) -> Option<String> {
     let versions = names.into_iter().filter_map(|name| {
-        let version = name.strip_prefix("linux-image-")?.strip_suffix("-amd64")?;
+        let version = name.strip_prefix(prefix)?.strip_suffix(suffix)?;
         let numbers = version.split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok());
         let numbers: Vec<u32> = numbers.collect();
         (!version.contains('-')).then_some((numbers, name))
@@ -87,7 +127,7 @@ mod tests {
             "linux-image-6.12.107+deb13-cloud-amd64",
             "linux-image-6.12.107+deb13-amd64-dbg",
         ];
-        let newest = newest_generic_kernel(names.map(str::to_owned).to_vec());
+        let newest = newest(names.map(str::to_owned).to_vec(), "linux-image-", "-amd64");
         assert_eq!(newest.as_deref(), Some(names[1]));
     }
 }

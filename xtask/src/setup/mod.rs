@@ -25,6 +25,8 @@ pub(crate) struct Lab {
     pub(crate) riscv32: CrossTarget,
     pub(crate) qemu_riscv32: Qemu,
     pub(crate) qemu_x86_64: Qemu,
+    #[expect(dead_code, reason = "no image is built for it yet")]
+    pub(crate) qemu_aarch64: Qemu,
     pub(crate) linux: Linux,
     pub(crate) tshark: PathBuf,
 }
@@ -49,10 +51,11 @@ impl Lab {
 
         let apt = Apt::new(&sh);
         tools::install(&apt)?;
-        let [qemu_x86_64, qemu_riscv32] = emulators::prepare(&apt, &cache)?;
+        let [qemu_x86_64, qemu_riscv32, qemu_aarch64] = emulators::prepare(&apt, &cache)?;
         Ok(Self {
             qemu_riscv32,
             qemu_x86_64,
+            qemu_aarch64,
             tshark: tools::require("tshark")?,
             linux: Linux::prepare(&sh, &apt, &cache)?,
             riscv32: CrossTarget::prepare(&sh, &cache, "riscv32imac-unknown-none-elf")?,

@@ -7,3 +7,4 @@ mod tool;
 mod traffic;
 
 pub(crate) use rig::Rig;
+pub(super) use tool::Tool;

@@ -8,10 +8,10 @@ use crate::qemu::Output;
 
 /// A tool, and what it is asked to do.
 #[derive(Clone, Copy)]
-pub(super) struct Tool {
-    pub(super) name: &'static str,
-    pub(super) size: usize,
-    pub(super) count: usize,
+pub(in crate::checks) struct Tool {
+    pub(in crate::checks) name: &'static str,
+    pub(in crate::checks) size: usize,
+    pub(in crate::checks) count: usize,
     qps: usize,
     /// Those that each side must send, and the only ones that it may.
     pub(super) opcodes: &'static [u8],
@@ -20,17 +20,24 @@ pub(super) struct Tool {
 impl Tool {
     /// SEND First, Middle and Last, and Acknowledge. The size ends in padding, and has several pages
     /// for `-c` to look at.
-    pub(super) const RC: Self =
+    pub(in crate::checks) const RC: Self =
         Self { name: "rc", size: 9001, count: 50, qps: 1, opcodes: &[0, 1, 2, 17] };
     /// SEND First, Middle and Last.
-    pub(super) const UC: Self = Self { name: "uc", opcodes: &[32, 33, 34], ..Self::RC };
+    pub(in crate::checks) const UC: Self = Self { name: "uc", opcodes: &[32, 33, 34], ..Self::RC };
     /// SEND Only, of a full packet.
-    pub(super) const UD: Self = Self { name: "ud", size: 1024, opcodes: &[100], ..Self::RC };
+    pub(in crate::checks) const UD: Self =
+        Self { name: "ud", size: 1024, opcodes: &[100], ..Self::RC };
     /// Shorter, so that Linux does not run out of retries while 16 messages queue on a slow cable.
-    pub(super) const SRQ: Self = Self { name: "srq", size: 2049, count: 100, qps: 16, ..Self::RC };
+    pub(in crate::checks) const SRQ: Self =
+        Self { name: "srq", size: 2049, count: 100, qps: 16, ..Self::RC };
 
     /// A client of `server`, or else a server.
-    pub(super) fn command(&self, gid_index: u32, port: u16, server: Option<IpAddr>) -> String {
+    pub(in crate::checks) fn command(
+        &self,
+        gid_index: u32,
+        port: u16,
+        server: Option<IpAddr>,
+    ) -> String {
         let Self { name, size, count, .. } = self;
         let server = server.map(|ip| ip.to_string()).unwrap_or_default();
         // Without `-e` the tool spins, and takes the guest's one CPU from Soft-RoCE.
@@ -40,7 +47,7 @@ impl Tool {
     }
 
     /// With `-c` a tool only prints what is wrong, and still exits with 0.
-    pub(super) fn check(&self, output: &Output, peer: Ipv6Addr) -> Result<()> {
+    pub(in crate::checks) fn check(&self, output: &Output, peer: Ipv6Addr) -> Result<()> {
         output.expect_success().map_err(|error| error.context("the tool failed"))?;
         let lines = || output.text.lines().map(str::trim_start);
         let of_peer = lines().filter(|line| {
