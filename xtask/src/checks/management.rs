@@ -1,6 +1,6 @@
 //! The software adapter's connection manager and agents against Linux's.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -102,6 +102,7 @@ impl<'a> Rig<'a> {
 
     pub(crate) fn rmpp(&mut self) -> Result<()> {
         let rmpp = format!("'{}'", self.rmpp.to_string_lossy().replace('\'', r"'\''"));
+        let address = Firmware::LINK_LOCAL.into();
         let sizes = SIZES.map(|size| size.to_string()).join(" ");
         let check = |output: &Output, verb: &str| {
             output.expect_success()?;
@@ -112,15 +113,16 @@ impl<'a> Rig<'a> {
         self.guest.wait_until("ip -6 address show dev eth0 -tentative | busybox grep -q fe80")?;
 
         ui::heading("libibumad asks the software adapter");
-        let mut server = self.peer(&format!("rmpp-server {}", SIZES.len()))?;
-        let address = server.wait_for("listening on ")?;
+        let mut server = self.peer_at(address, &format!("rmpp-server {}", SIZES.len()))?;
+        server.wait_for("listening")?;
         check(&self.run(&format!("{rmpp} ask {address} {sizes}"))?, "asked")?;
         server.expect_success("done")?;
 
         ui::heading("The software adapter asks libibumad");
         let job = self.guest.start(&format!("{rmpp} serve {}", SIZES.len()))?;
         let verdict = self.guest.wait_for_text(&job, "listening").and_then(|()| {
-            self.peer(&format!("rmpp-client {} {sizes}", Guest::LINK_LOCAL))?.expect_success("done")
+            self.peer_at(address, &format!("rmpp-client {} {sizes}", Guest::LINK_LOCAL))?
+                .expect_success("done")
         });
         check(&self.guest.conclude(job, verdict)?, "answered")
     }
@@ -132,9 +134,13 @@ impl<'a> Rig<'a> {
     }
 
     fn peer(&self, words: &str) -> Result<Program> {
+        self.peer_at(Firmware::ADDRESS.into(), words)
+    }
+
+    fn peer_at(&self, address: IpAddr, words: &str) -> Result<Program> {
         let mut command = Command::new(&self.peer);
         command.arg(format!("--link={}", self.cable.board_end().link()));
-        command.arg(format!("--addr={}", Firmware::ADDRESS));
+        command.arg(format!("--addr={address}"));
         Program::start(command.args(words.split_whitespace()))
     }
 

@@ -42,13 +42,13 @@ impl Program {
         command
     }
 
-    /// Reads up to and including a line that starts with `wanted`, and gives the rest of it.
-    pub(super) fn wait_for(&mut self, wanted: &str) -> Result<String> {
+    /// Reads up to and including a line that starts with `wanted`.
+    pub(super) fn wait_for(&mut self, wanted: &str) -> Result<()> {
         let deadline = Instant::now() + TIME_LIMIT;
         let waiting = || format!("waiting for the command to print `{wanted}`");
         while let Some(line) = self.output.next(deadline).with_context(waiting)? {
-            if let Some(rest) = line.strip_prefix(wanted) {
-                return Ok(rest.to_owned());
+            if line.starts_with(wanted) {
+                return Ok(());
             }
         }
         bail!("the command exited and never printed `{wanted}`")

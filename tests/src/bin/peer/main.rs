@@ -3,7 +3,7 @@
 mod cm_tools;
 mod rmpp;
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -36,7 +36,7 @@ enum Part {
     MckeyReceiver { group: IpAddr },
     MckeySender { group: IpAddr },
     RmppServer { count: usize },
-    RmppClient { server: Ipv6Addr, sizes: Vec<usize> },
+    RmppClient { server: IpAddr, sizes: Vec<usize> },
 }
 
 fn main() -> Result<()> {
@@ -57,6 +57,6 @@ fn main() -> Result<()> {
         Part::MckeyReceiver { group } => Tool::new(device, timeout)?.mckey_receiver(group),
         Part::MckeySender { group } => Tool::new(device, timeout)?.mckey_sender(group),
         Part::RmppServer { count } => rmpp::serve(device, count, timeout),
-        Part::RmppClient { server, sizes } => rmpp::ask(device, server, &sizes, timeout),
+        Part::RmppClient { server, sizes } => rmpp::ask(device, [addr, server], &sizes, timeout),
     }
 }

@@ -1,13 +1,13 @@
 //! Long messages to and from `xtask/guest/rmpp.c`, which describes them.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use bareverbs::mad::{
     AgentConfig, Attribute, Class, Header, MadStatus, Method, Methods, Oui, Patience, Received,
 };
-use bareverbs::{AddressVector, Agent, Gid, MadAddress, Port};
+use bareverbs::{AddressVector, Agent, MadAddress, Port};
 use bareverbs_shim::HostDevice;
 use zerocopy::IntoBytes;
 
@@ -30,12 +30,6 @@ fn message(header: Header, data: &[u8]) -> Vec<u8> {
     [header.as_bytes(), &[0; 13], &[0x12, 0x34, 0x56], data].concat()
 }
 
-fn link_local(device: &HostDevice) -> Result<Gid> {
-    let mut gids = (0..).map_while(|index| device.query_gid(Port::FIRST, index).ok());
-    gids.find(|gid| matches!(gid.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local()))
-        .context("the port has no link-local address")
-}
-
 fn receive(
     device: &mut HostDevice,
     agent: Agent,
@@ -51,7 +45,7 @@ fn receive(
 /// Answers `count` gets, and stays until the client says that it has the last answer.
 pub(crate) fn serve(device: &mut HostDevice, count: usize, timeout: Duration) -> Result<()> {
     let agent = device.register_agent(Port::FIRST, &AGENT)?;
-    println!("listening on {}", link_local(device)?.ip());
+    println!("listening");
     for _ in 0..count {
         let (from, question) = receive(device, agent, timeout)?;
         let len = question.len() - HEADERS;
@@ -68,12 +62,12 @@ pub(crate) fn serve(device: &mut HostDevice, count: usize, timeout: Duration) ->
 
 pub(crate) fn ask(
     device: &mut HostDevice,
-    server: Ipv6Addr,
+    [own, server]: [IpAddr; 2],
     sizes: &[usize],
     timeout: Duration,
 ) -> Result<()> {
     let agent = device.register_agent(Port::FIRST, &AGENT)?;
-    let to = MadAddress::new(AddressVector::new(Port::FIRST, link_local(device)?, server.into()));
+    let to = MadAddress::new(AddressVector::new(Port::FIRST, own.into(), server.into()));
     let header = |method| Header::new(CLASS, 1, method, Attribute::new(0xff00));
     for &len in sizes {
         let question = message(header(Method::GET), &data(len, QUESTION));
