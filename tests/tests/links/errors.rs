@@ -64,13 +64,15 @@ fn a_bad_spec_is_told_what_a_good_one_looks_like() {
 }
 
 #[test]
-fn no_link_takes_an_address_that_one_ipv4_station_cannot_have() {
+fn no_link_takes_an_address_that_one_station_cannot_have() {
     in_namespace(NEEDS_NOTHING, || {
         for spec in ["udp", "tap", "packet", "qemu:/nowhere/a,/nowhere/b"] {
-            refused(open(spec, "::1"), Unsupported, "::1 is IPv6, which is not supported");
-            for address in ["0.0.0.0", "224.0.0.1", "255.255.255.255"] {
+            for address in ["0.0.0.0", "224.0.0.1", "255.255.255.255", "::", "ff02::1"] {
                 refused(open(spec, address), InvalidInput, "is no single host");
             }
+        }
+        for spec in ["udp", "packet"] {
+            refused(open(spec, "::1"), Unsupported, "::1 is IPv6, which only the tap and qemu");
         }
         let (everyone, words) = (MacAddr::BROADCAST, "is a multicast address");
         refused(TapLink::open(None, everyone), InvalidInput, words);

@@ -131,7 +131,7 @@ impl Options {
     ///
     /// # Errors
     ///
-    /// `Unsupported` for an IPv6 address, and those of [`devices`].
+    /// `InvalidInput` for an address that no single host can have, and those of [`devices`].
     pub fn devices(&self) -> io::Result<Vec<DeviceInfo>> {
         let kernels = kernel_devices().or_else(|error| match error.kind() {
             ErrorKind::NotFound => Ok(Vec::new()),

@@ -1,9 +1,10 @@
 //! The sizes and addresses of frames.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
+use bareverbs::Gid;
 use bareverbs_hal::MacAddr;
 use bareverbs_hal::wire::Ethernet;
 
@@ -24,8 +25,8 @@ pub(super) const fn frame_lens(mtu: usize) -> RangeInclusive<usize> {
 }
 
 /// A locally administered address. It is the same after a restart, so peers' ARP caches stay right.
-pub(crate) const fn mac_for(ip: Ipv4Addr) -> MacAddr {
-    let [a, b, c, d] = ip.octets();
+pub(crate) fn mac_for(ip: impl Into<IpAddr>) -> MacAddr {
+    let [.., a, b, c, d] = Gid::from(ip.into()).octets();
     MacAddr::new([2, 0, a, b, c, d])
 }
 

@@ -15,15 +15,19 @@ pub(super) fn cannot(action: impl Display, error: impl Into<io::Error>) -> io::E
 }
 
 /// `address`, if a link can have it.
-pub(crate) fn station(address: IpAddr) -> io::Result<Ipv4Addr> {
-    match address {
-        IpAddr::V6(_) => Err(io::Error::new(
-            ErrorKind::Unsupported,
-            format!("{address} is IPv6, which is not supported: give an IPv4 address"),
-        )),
-        IpAddr::V4(ip) if ip.is_unspecified() || ip.is_multicast() || ip.is_broadcast() => {
-            Err(invalid(format!("{ip} is no single host: give the address that peers will use")))
-        }
-        IpAddr::V4(ip) => Ok(ip),
+pub(crate) fn station(address: IpAddr) -> io::Result<IpAddr> {
+    if address.is_unspecified() || address.is_multicast() || address == Ipv4Addr::BROADCAST {
+        let message = format!("{address} is no single host: give the address that peers will use");
+        return Err(invalid(message));
     }
+    Ok(address)
+}
+
+/// The same, for a link that asks the host about its addresses.
+pub(super) fn ipv4_station(address: IpAddr) -> io::Result<Ipv4Addr> {
+    let IpAddr::V4(ip) = station(address)? else {
+        let message = format!("{address} is IPv6, which only the tap and qemu links carry");
+        return Err(io::Error::new(ErrorKind::Unsupported, message));
+    };
+    Ok(ip)
 }

@@ -8,7 +8,7 @@ use bareverbs_hal::wire::Udp;
 
 use super::carrier::check_name;
 use super::ethernet::{STANDARD_MTU, mac_for};
-use super::refusal::{invalid, station};
+use super::refusal::{invalid, ipv4_station, station};
 use super::{HostLink, PacketLink, QemuLink, TapLink, UdpLink, packet, qemu};
 
 /// Which link to open, as a command line or a configuration file names it.
@@ -47,21 +47,21 @@ impl LinkSpec {
     }
 
     /// Opens the link for an adapter that will have `address`. Its MAC address is `02:00` followed
-    /// by that.
+    /// by the last four bytes of that.
     ///
     /// # Errors
     ///
     /// Those of the link's own `open`, each of which is one line that says what to do. Also
-    /// `Unsupported` for IPv6; and for a packet link, `AddrInUse` if the host has the address, and
-    /// `NotFound` or `InvalidInput` if no interface is named and none or several suit.
+    /// `Unsupported` for IPv6 on a UDP or packet link; and for a packet link, `AddrInUse` if the host
+    /// has the address, and `NotFound` or `InvalidInput` if no interface is named and none or several suit.
     pub fn open(&self, address: IpAddr) -> io::Result<HostLink> {
-        let ip = station(address)?;
-        let mac = mac_for(ip);
+        let mac = mac_for(station(address)?);
         Ok(match &self.0 {
             Kind::Udp { port } => UdpLink::open(address, *port)?.into(),
             Kind::Tap { name } => TapLink::open(name.as_deref(), mac)?.into(),
             Kind::Packet { interface } => {
-                PacketLink::open(&packet::interface_for(ip, interface.as_deref())?, mac)?.into()
+                let name = packet::interface_for(ipv4_station(address)?, interface.as_deref())?;
+                PacketLink::open(&name, mac)?.into()
             }
             Kind::Qemu { local, remote, mtu } => QemuLink::open(local, remote, mac, *mtu)?.into(),
         })

@@ -81,7 +81,7 @@ const ARP_REPLY: [u8; 8] = [0, 1, 8, 0, 6, 4, 0, 2];
 /// The answer, if `frame` is an ARP request. Every address has one: the kernel finds the real way.
 pub(super) fn answer_arp(frame: [u8; HEADROOM]) -> Option<[u8; HEADROOM]> {
     let asked: Arp = transmute!(frame);
-    let found = mac_for(asked.target_ip.into());
+    let found = mac_for(asked.target_ip);
     let answer = Arp {
         ethernet: Ethernet { destination: asked.sender_mac, source: found, ..asked.ethernet },
         operation: ARP_REPLY,

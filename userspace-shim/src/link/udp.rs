@@ -14,7 +14,7 @@ use rustix::net::AddressFamily;
 use super::carrier::find_interface;
 use super::channel::{Channel, HEADROOM, Inbox, Medium, Outbox, size_buffers};
 use super::ethernet::{MAX_MTU, MIN_MTU, mac_for};
-use super::refusal::{cannot, station};
+use super::refusal::{cannot, ipv4_station};
 use super::sys::{batch, interface, socket};
 use super::{LinkCounters, tunnel};
 
@@ -51,7 +51,7 @@ impl UdpLink {
     /// `AddrNotAvailable` if it is not local, `AddrInUse` if the port is taken, and
     /// `PermissionDenied` if it is reserved.
     pub fn open(address: IpAddr, port: u16) -> io::Result<Self> {
-        let ip = station(address)?;
+        let ip = ipv4_station(address)?;
         let mtu = local_mtu(ip)?.clamp(MIN_MTU, MAX_MTU);
         let socket = bind(SocketAddrV4::new(ip, port))?;
         let own = SocketAddrV4::new(ip, socket.local_addr()?.port());
