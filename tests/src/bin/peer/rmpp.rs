@@ -26,8 +26,10 @@ fn data(len: usize, step: u8) -> Vec<u8> {
     (0..len).map(byte).collect()
 }
 
+/// RMPP's active flag has even a short message go with its length.
 fn message(header: Header, data: &[u8]) -> Vec<u8> {
-    [header.as_bytes(), &[0; 13], &[0x12, 0x34, 0x56], data].concat()
+    let flags = u8::from(!data.is_empty());
+    [header.as_bytes(), &[0, 0, flags], &[0; 10], &[0x12, 0x34, 0x56], data].concat()
 }
 
 fn receive(
