@@ -130,7 +130,7 @@ layouts! {
         UAR_PAGE = 0x68, 0x18;
         INTR = 0xb4, 0xc;
     }
-    flow_context[0x1780] {
+    flow_context[0x1800] {
         GROUP_ID = 0x20, 0x20;
         ACTION = 0x70, 0x10;
         DESTINATION_LIST_SIZE = 0x88, 0x18;
@@ -282,9 +282,9 @@ layouts! {
         QPC = 0xc0, 0x740;
     }
     set_flow_table_root_in[0x200] { TABLE_ID = 0xa8, 0x18; }
-    set_fte_in[0x1980] {
+    set_fte_in[0x1a00] {
         TABLE_ID = 0xa8, 0x18;
-        FLOW_CONTEXT = 0x200, 0x1780;
+        FLOW_CONTEXT = 0x200, 0x1800;
     }
     set_hca_cap_in[0x8080] {
         OP_MOD = 0x30, 0x10;
