@@ -34,11 +34,13 @@ impl<L: Link> Machine<L> {
     fn work(&mut self) -> Option<Duration> {
         let mut again = Some(Duration::ZERO);
         for _ in 0..BURST {
-            let has_worked = self.card.work();
+            let mut has_worked = self.card.work();
             while let Some(frame) = self.card.egress.front()
                 && self.link.transmit(frame.len(), |room| room.copy_from_slice(frame)).is_ok()
             {
                 self.card.egress.pop_front();
+                // Queues may have waited for the room.
+                has_worked = true;
             }
             if !self.card.egress.is_empty() || !has_worked {
                 again = (!self.card.egress.is_empty()).then_some(BUSY_RETRY);
