@@ -192,6 +192,7 @@ impl Card {
     fn finish(&mut self, slot: u32, command: Pending) {
         let Pending { address, mut entry, input, blocks, failure, .. } = command;
         // An EQ does not hear of the command that creates it: its driver is still polling for that.
+        // Linux would take a late interrupt for a second completion, and underflow a refcount.
         let listeners = self.listeners(&Event::Commands(0));
         let mut output = vec![0; be32(&entry, 56) as usize];
         let outcome = failure.map_or_else(|| self.execute(&input, &mut output), Err);

@@ -4,7 +4,7 @@ use bareverbs_connectx_model::ifc::*;
 use bareverbs_connectx_model::{Model, Options, Rule};
 use bareverbs_shim::sim::Fabric;
 
-use crate::host::{Host, Prepared, input};
+use crate::host::{Host, Prepared, Ring, input, set};
 use crate::rig::{Node, RC};
 
 #[test]
@@ -128,4 +128,18 @@ fn the_log_names_fields_and_shows_bits_that_have_no_name() {
         host.model.take_commands().pop().unwrap().to_string(),
         "INIT2RTR_QP qpn=0x9 qpc.primary_address_path.hop_limit=0x40 unknown_at_60=0x1 status=0x5"
     );
+}
+
+#[test]
+fn an_eq_hears_of_later_commands_but_not_of_its_own_creation() {
+    let mut host = Host::running(&Fabric::new(1), Options::default());
+    let (uar, pages) = (host.allocate(opcode::ALLOC_UAR).unwrap(), host.pages(1));
+    let mut command = input(opcode::CREATE_EQ, &create_eq_in::LAYOUT, &[], &[pages.bus(0)]);
+    let fields = [(eqc::LOG_EQ_SIZE, 6), (eqc::UAR_PAGE, uar)];
+    set(create_eq_in::EQ_CONTEXT_ENTRY.within_mut(&mut command), &fields);
+    create_eq_in::EVENT_BITMASK.within_mut(&mut command)[6] = 1 << 2;
+    let mut eq = Ring::new(0, pages);
+    host.run(&command).unwrap();
+    host.plain(opcode::NOP, &[]).unwrap();
+    assert_eq!(eq.events(), [0x0a]);
 }
