@@ -16,15 +16,14 @@ pub(crate) struct Recorder(io::Result<Box<dyn Write + Send>>);
 
 impl Recorder {
     pub(crate) fn new(mut out: impl Write + Send + 'static) -> io::Result<Self> {
-        let header = PcapHeader {
-            snaplen: SNAP_LEN,
-            ts_resolution: RESOLUTION,
-            endianness: Endianness::Little,
-            ..PcapHeader::default()
-        };
-        header.write_to(&mut out).map_err(into_io)?;
+        write_header(&mut out)?;
         out.flush()?;
-        Ok(Self(Ok(Box::new(out))))
+        Ok(Self::resume(out))
+    }
+
+    /// For a file that has its header.
+    pub(crate) fn resume(out: impl Write + Send + 'static) -> Self {
+        Self(Ok(Box::new(out)))
     }
 
     pub(crate) fn record(&mut self, time: Duration, frame: &[u8]) {
@@ -54,6 +53,16 @@ impl Recorder {
             self.0 = Err(error);
         }
     }
+}
+
+pub(crate) fn write_header(out: &mut impl Write) -> io::Result<()> {
+    let header = PcapHeader {
+        snaplen: SNAP_LEN,
+        ts_resolution: RESOLUTION,
+        endianness: Endianness::Little,
+        ..PcapHeader::default()
+    };
+    header.write_to(out).map(drop).map_err(into_io)
 }
 
 fn into_io(error: PcapError) -> io::Error {

@@ -5,6 +5,7 @@ mod changes;
 mod clock;
 mod descriptor;
 mod device;
+mod environment;
 mod open;
 mod threaded;
 mod waits;

@@ -5,10 +5,12 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use bareverbs::{Arena, Capacity, DeviceSelector, Guid};
+use bareverbs::{Arena, Capacity, DeviceSelector, Gid, Guid, Port};
+use bareverbs_hal::HostAddress;
 use bareverbs_roce::Config;
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use super::clock::now;
 use super::device::{HostDevice, Kind};
 use crate::link::{LinkSpec, mac_for, station};
 use crate::rdma_core::{self, umad};
@@ -87,15 +89,28 @@ impl DeviceInfo {
 #[derive(Clone, Debug)]
 pub struct Options {
     capacity: Capacity,
-    link: Option<LinkSpec>,
-    address: Option<IpAddr>,
-    capture: Option<PathBuf>,
+    pub(super) link: Option<LinkSpec>,
+    pub(super) address: Option<IpAddr>,
+    pub(super) capture: Option<PathBuf>,
+    /// Whether the capture's file is shared with other processes.
+    pub(super) joins_capture: bool,
+    /// The probability, and the seed.
+    pub(super) loss: Option<(f64, u64)>,
+    has_link_local: bool,
 }
 
 impl Options {
     /// [`Capacity::host`], and for the software adapter UDP on 127.0.0.1 with no capture.
     pub const fn new() -> Self {
-        Self { capacity: Capacity::host(), link: None, address: None, capture: None }
+        Self {
+            capacity: Capacity::host(),
+            link: None,
+            address: None,
+            capture: None,
+            joins_capture: false,
+            loss: None,
+            has_link_local: false,
+        }
     }
 
     /// Sets how many of each thing the device has room for. Its own limits lower this.
@@ -123,7 +138,22 @@ impl Options {
     /// Makes the software adapter write its frames to a new pcap file.
     #[must_use]
     pub fn with_capture(mut self, path: impl Into<PathBuf>) -> Self {
-        self.capture = Some(path.into());
+        (self.capture, self.joins_capture) = (Some(path.into()), false);
+        self
+    }
+
+    /// Makes the software adapter's link [lose frames](crate::link::HostLink::with_loss).
+    #[must_use]
+    pub const fn with_loss(mut self, probability: f64, seed: u64) -> Self {
+        self.loss = Some((probability, seed));
+        self
+    }
+
+    /// Sets whether the software adapter has an IPv6 link-local address as GID 0, as Soft-RoCE does.
+    /// Otherwise that entry is empty. Its IPv4 address is GID 1 either way, and UDP carries only that.
+    #[must_use]
+    pub const fn with_link_local(mut self, has_link_local: bool) -> Self {
+        self.has_link_local = has_link_local;
         self
     }
 
@@ -176,7 +206,12 @@ impl Options {
                 format!("{name} is the kernel's, so it takes no link, address or capture");
             return Err(io::Error::new(ErrorKind::InvalidInput, message));
         }
-        Ok(())
+        self.refuse_loss()
+    }
+
+    fn refuse_loss(&self) -> io::Result<()> {
+        let message = "only the software adapter's link can lose frames on purpose";
+        self.loss.map_or(Ok(()), |_| Err(io::Error::new(ErrorKind::InvalidInput, message)))
     }
 
     fn software_adapter(&self) -> io::Result<DeviceInfo> {
@@ -185,21 +220,40 @@ impl Options {
         Ok(DeviceInfo { name: SOFTWARE_ADAPTER.into(), guid })
     }
 
-    fn open_software_adapter(&self) -> io::Result<HostDevice> {
+    /// The software adapter's link, and its address there.
+    pub(super) fn station(&self) -> io::Result<(LinkSpec, IpAddr)> {
         let spec = self.link.clone().unwrap_or_default();
         let address = self.address.or(spec.uses_host_address().then_some(LOOPBACK));
         let address = address.ok_or_else(|| {
             let message = format!("the link {spec} needs an address: give a free one on it");
             io::Error::new(ErrorKind::InvalidInput, message)
         })?;
+        Ok((spec, address))
+    }
+
+    fn open_software_adapter(&self) -> io::Result<HostDevice> {
+        let (spec, address) = self.station()?;
         let mut link = spec.open(address)?;
+        if let Some((probability, seed)) = self.loss {
+            link = link.with_loss(probability, seed)?;
+        }
         if let Some(path) = &self.capture {
-            link = link.with_capture(path)?;
+            link = if self.joins_capture {
+                link.with_joint_capture(path)
+            } else {
+                link.with_capture(path)
+            }?;
         }
         let source = link.as_fd().try_clone_to_owned()?;
         let config =
             Config::new(self.capacity).with_name(SOFTWARE_ADAPTER).with_neighbours(NEIGHBOURS);
-        let device = bareverbs_roce::open(link, address, seed()?, &config, Arena::heap())?;
+        let mut device = bareverbs_roce::open(link, address, seed()?, &config, Arena::heap())?;
+        if self.has_link_local && device.query_gid(Port::FIRST, 0)? == Gid::ZERO {
+            device.view().add_address(Port::FIRST, HostAddress::link_local(mac_for(address)))?;
+            // To the program it was always there, so the event of its coming goes unseen.
+            device.poll(now());
+            while device.next_event().is_some() {}
+        }
         HostDevice::new(Kind::Software(Box::new(device)), source)
     }
 }

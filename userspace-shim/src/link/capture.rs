@@ -45,6 +45,11 @@ impl<L> Capture<L> {
         Ok(Self { link, recorder: Some(Recorder::new(BufWriter::with_capacity(BUFFER, out))?) })
     }
 
+    /// Adds to the file at `path`, as other processes may at the same time.
+    pub(super) fn join(link: L, path: &Path) -> io::Result<Self> {
+        Ok(Self { link, recorder: Some(super::joint::join(path)?) })
+    }
+
     pub(super) const fn off(link: L) -> Self {
         Self { link, recorder: None }
     }
@@ -77,7 +82,9 @@ impl<L> Capture<L> {
 
 #[inline]
 fn record(recorder: &mut Option<Recorder>, frame: &[u8]) {
-    if let Some(recorder) = recorder {
+    if let Some(recorder) = recorder
+        && !frame.is_empty()
+    {
         recorder.record(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), frame);
     }
 }

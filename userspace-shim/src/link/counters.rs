@@ -17,13 +17,15 @@ pub struct LinkDrops {
     pub unreachable: u64,
     /// Sent, and refused by the kernel for another reason, such as a firewall or a full queue.
     pub refused: u64,
+    /// Received, and [lost on purpose](super::HostLink::with_loss).
+    pub lost: u64,
 }
 
 impl LinkDrops {
     /// The drops for all reasons.
     pub const fn total(&self) -> u64 {
-        let Self { too_short, too_long, overrun, unsupported, unreachable, refused } = *self;
-        too_short + too_long + overrun + unsupported + unreachable + refused
+        let Self { too_short, too_long, overrun, unsupported, unreachable, refused, lost } = *self;
+        too_short + too_long + overrun + unsupported + unreachable + refused + lost
     }
 }
 

@@ -6,11 +6,17 @@ use std::{fmt, io};
 
 use bareverbs_hal::{Link, LinkBusy, MacAddr};
 
+use super::loss::Loss;
 use super::{Capture, LinkCounters, PacketLink, QemuLink, TapLink, UdpLink};
 
 /// Any of this module's links, with a capture if one is asked for. Get one from
 /// [`LinkSpec::open`](super::LinkSpec::open), or from a link with `into`.
-pub struct HostLink(Capture<Any>);
+pub struct HostLink(Capture<Lossy>);
+
+struct Lossy {
+    any: Any,
+    loss: Loss,
+}
 
 enum Any {
     Udp(UdpLink),
@@ -35,7 +41,7 @@ macro_rules! from {
     ($($variant:ident($link:ty)),*) => {$(
         impl From<$link> for HostLink {
             fn from(link: $link) -> Self {
-                Self(Capture::off(Any::$variant(link)))
+                Self(Capture::off(Lossy { any: Any::$variant(link), loss: Loss::NONE }))
             }
         }
     )*};
@@ -53,6 +59,21 @@ impl HostLink {
         Capture::create(self.0.into_inner(), path).map(Self)
     }
 
+    pub(crate) fn with_joint_capture(self, path: &Path) -> io::Result<Self> {
+        Capture::join(self.0.into_inner(), path).map(Self)
+    }
+
+    /// Loses each frame that arrives with this probability, before any capture sees it. The same seed
+    /// loses the same frames, counted in their order of arrival.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` unless it is from 0 to 1.
+    pub fn with_loss(mut self, probability: f64, seed: u64) -> io::Result<Self> {
+        self.0.get_mut().loss = Loss::new(probability, seed)?;
+        Ok(self)
+    }
+
     /// Ends the capture, if there is one. The file is complete without this, unless a write failed.
     ///
     /// # Errors
@@ -64,7 +85,7 @@ impl HostLink {
 
     /// The name of its interface, if it is a TAP or packet link.
     pub fn interface(&self) -> Option<&str> {
-        match self.0.get_ref() {
+        match &self.0.get_ref().any {
             Any::Tap(link) => Some(link.interface()),
             Any::Packet(link) => Some(link.interface()),
             Any::Udp(_) | Any::Qemu(_) => None,
@@ -73,13 +94,17 @@ impl HostLink {
 
     /// What it has sent, received and dropped.
     pub fn counters(&self) -> LinkCounters {
-        with!(self.0.get_ref(), link => link.counters())
+        let Lossy { any, loss } = self.0.get_ref();
+        let mut counters = with!(any, link => link.counters());
+        counters.dropped.lost = loss.lost;
+        counters
     }
 }
 
-/// Implements `Link` by passing each call on, with `$by!` finding the link to pass it to.
+/// Implements `Link` by passing each call on, with `$by!` finding the link to pass it to, and
+/// `$receive` in place of the call that takes a frame.
 macro_rules! pass_on {
-    ($outer:ty, $by:ident) => {
+    ($outer:ty, $by:ident, $receive:path) => {
         impl Link for $outer {
             fn mac(&self) -> MacAddr {
                 $by!(self, link => link.mac())
@@ -96,7 +121,7 @@ macro_rules! pass_on {
 
             #[inline]
             fn receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
-                $by!(self, link => link.receive(read))
+                $receive(self, read)
             }
 
             #[inline]
@@ -128,18 +153,39 @@ macro_rules! inside {
     }};
 }
 
-pass_on!(Any, with);
-pass_on!(HostLink, inside);
+macro_rules! beneath_loss {
+    ($lossy:expr, $link:ident => $body:expr) => {{
+        let Lossy { any, .. } = $lossy;
+        with!(any, $link => $body)
+    }};
+}
+
+impl Lossy {
+    #[inline]
+    fn sift<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
+        with!(&mut self.any, link => link.receive(|frame| read(self.loss.sift(frame))))
+    }
+}
+
+impl HostLink {
+    #[inline]
+    fn take<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
+        self.0.receive(read)
+    }
+}
+
+pass_on!(Lossy, beneath_loss, Lossy::sift);
+pass_on!(HostLink, inside, HostLink::take);
 
 /// Readable when the link has work: see [the module](super#sleeping).
 impl AsFd for HostLink {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        with!(self.0.get_ref(), link => link.as_fd())
+        with!(&self.0.get_ref().any, link => link.as_fd())
     }
 }
 
 impl fmt::Debug for HostLink {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        with!(self.0.get_ref(), link => link.fmt(out))
+        with!(&self.0.get_ref().any, link => link.fmt(out))
     }
 }

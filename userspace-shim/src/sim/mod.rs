@@ -21,7 +21,7 @@
 //! # Ok::<(), bareverbs::Error>(())
 //! ```
 
-mod dice;
+pub(crate) mod dice;
 mod fabric;
 mod faults;
 mod link;

@@ -9,6 +9,7 @@ mod names;
 mod perf;
 mod ping;
 mod query;
+mod run;
 mod selftest;
 mod stat;
 
@@ -18,6 +19,8 @@ use crate::target::Target;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Run an unmodified RDMA program on the software adapter.
+    Run(run::Arguments),
     /// List the devices, as ibv_devices does.
     Devices(devices::Arguments),
     /// Show each device and its ports, as ibv_devinfo does.
@@ -41,6 +44,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(&self, target: &Target) -> Result<()> {
         match self {
+            Self::Run(arguments) => run::run(target, arguments),
             Self::Devices(arguments) => devices::run(target, arguments),
             Self::Info(arguments) => info::run(target, arguments),
             Self::Events(arguments) => events::run(target, arguments),
