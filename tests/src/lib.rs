@@ -3,6 +3,7 @@
 // `inventory` names operating systems that not every compiler knows.
 #![allow(unexpected_cfgs)]
 
+pub mod cards;
 pub mod conformance;
 
 /// The pages that have Rust blocks, which are tested like any other example.

@@ -12,6 +12,12 @@ use clap::Parser;
 enum Command {
     /// Two software adapters on the simulated fabric.
     Simulated(Selection),
+    /// The ConnectX driver on a model of its card, on the simulated fabric.
+    Connectx {
+        pairing: backends::Pairing,
+        #[command(flatten)]
+        selection: Selection,
+    },
     /// One of Linux's devices, opened twice.
     RdmaCore {
         /// The device's name, such as rxe0.
@@ -44,7 +50,8 @@ struct Selection {
 fn main() -> Result<ExitCode> {
     match Command::parse() {
         Command::Simulated(selection) => run(backends::Simulated, &selection),
-        Command::RdmaCore { device, selection } => run(backends::RdmaCore::new(device), &selection),
+        Command::Connectx { pairing, selection } => run(backends::ConnectX::new(pairing), &selection),
+Command::RdmaCore { device, selection } => run(backends::RdmaCore::new(device), &selection),
         Command::Mixed { device, tap, address, swap, selection } => {
             let linux = backends::RdmaCore::new(device);
             run(backends::Mixed::new(linux, &tap, address, swap)?, &selection)

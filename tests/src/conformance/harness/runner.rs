@@ -17,6 +17,15 @@ pub trait Backend {
     ///
     /// Any that keeps a device from opening. It fails the case.
     fn open(&mut self) -> anyhow::Result<[End; 2]>;
+
+    /// Looks at what is left once both ends have been dropped.
+    ///
+    /// # Errors
+    ///
+    /// Any that should fail the case.
+    fn close(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
 /// How a case ended.
@@ -71,6 +80,10 @@ fn run_one(backend: &mut dyn Backend, case: &Case) -> Verdict {
         .and_then(|()| check_nothing_is_left("a", &mut a))
         .and_then(|()| check_nothing_is_left("b", &mut b));
     let bugs = &a.bugs_seen.take() | &b.bugs_seen.take();
+    drop((a, b));
+    if let (Ok(()), Err(error)) = (&outcome, backend.close()) {
+        return Verdict::Failed(format!("{error:#}"));
+    }
     match outcome {
         Ok(()) if bugs.is_empty() => Verdict::Passed,
         Ok(()) => Verdict::LinuxBugs(bugs),
