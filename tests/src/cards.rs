@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use bareverbs::{Arena, Capacity, Device, Gid, Instant, Result};
 use bareverbs_connectx_model::{Iommu, Model, Options};
+use bareverbs_hal::Hca;
 use bareverbs_mlx5::{Config, ConnectX};
 use bareverbs_shim::sim::{Fabric, SimLink};
 
-use crate::conformance::Clock;
+use crate::conformance::{Clock, uncounted};
 
 /// A model on the fabric.
 pub type Card = Model<SimLink>;
 
 /// The driver on one.
-pub type CardDevice = Device<ConnectX<Card, Iommu<SimLink>, Card>>;
+pub type CardDevice = Device<ConnectX<Registers, Iommu<SimLink>, Card>>;
 
 /// It carries RDMA's largest MTU.
 const LINK_MTU: u16 = 4200;
@@ -26,6 +27,32 @@ pub const CONFIG: Config = Config::new(Capacity::host()).with_link_mtu(LINK_MTU)
 /// A card reports in memory, which nothing announces unless its driver has prepared to sleep. So
 /// drivers get to look this often.
 const LONGEST_STEP: Duration = Duration::from_micros(250);
+
+/// A card's registers. The model works inside a doorbell's write, and what it allocates there must
+/// not count against the driver.
+#[derive(Clone, Debug)]
+pub struct Registers(Card);
+
+// SAFETY: every access is the model's own.
+unsafe impl Hca for Registers {
+    fn byte_len(&self) -> usize {
+        self.0.byte_len()
+    }
+
+    fn read(&self, offset: usize) -> [u8; 4] {
+        self.0.read(offset)
+    }
+
+    unsafe fn write(&self, offset: usize, value: [u8; 4]) {
+        // SAFETY: the caller's duties are the same.
+        uncounted(|| unsafe { self.0.write(offset, value) });
+    }
+
+    unsafe fn ring(&self, offset: usize, value: [u8; 8]) {
+        // SAFETY: the caller's duties are the same.
+        uncounted(|| unsafe { self.0.ring(offset, value) });
+    }
+}
 
 /// A fabric whose clock also runs cards.
 #[derive(Debug)]
@@ -83,5 +110,6 @@ pub fn address(card: &Card) -> IpAddr {
 /// Those of [`bareverbs_mlx5::open`].
 pub fn open(card: &Card, config: &Config, arena: Arena) -> Result<CardDevice> {
     let seed = Gid::from(address(card)).octets();
-    bareverbs_mlx5::open(card.clone(), card.dma(), card.clone(), address(card), seed, config, arena)
+    let (hca, delay) = (Registers(card.clone()), card.clone());
+    bareverbs_mlx5::open(hca, card.dma(), delay, address(card), seed, config, arena)
 }

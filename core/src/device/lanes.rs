@@ -29,8 +29,8 @@ impl<P: Provider + ?Sized> Device<P> {
         self.cq(cq)?;
         ahs.iter().try_for_each(|&ah| self.own(ah).map(drop))?;
         self.reclaim_lanes();
-        self.hasten();
         let lane = self.queues.detach(&mut self.provider, self.arena, cq, ahs).map(Lane)?;
+        self.hasten();
         let waiter = self.cq_mut(cq)?.waiter.take();
         self.displace(waiter);
         Ok(lane)

@@ -50,8 +50,10 @@ struct Selection {
 fn main() -> Result<ExitCode> {
     match Command::parse() {
         Command::Simulated(selection) => run(backends::Simulated, &selection),
-        Command::Connectx { pairing, selection } => run(backends::ConnectX::new(pairing), &selection),
-Command::RdmaCore { device, selection } => run(backends::RdmaCore::new(device), &selection),
+        Command::Connectx { pairing, selection } => {
+            run(backends::ConnectX::new(pairing), &selection)
+        }
+        Command::RdmaCore { device, selection } => run(backends::RdmaCore::new(device), &selection),
         Command::Mixed { device, tap, address, swap, selection } => {
             let linux = backends::RdmaCore::new(device);
             run(backends::Mixed::new(linux, &tap, address, swap)?, &selection)

@@ -8,6 +8,7 @@ mod cases;
 mod harness;
 mod linux_bugs;
 
+pub(crate) use harness::heap::uncounted;
 pub use harness::{
     Backend, Case, Clock, Counts, End, Outcome, Stop, Verdict, cases, needs, run, until,
 };

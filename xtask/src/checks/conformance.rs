@@ -11,6 +11,14 @@ use crate::qemu::{Cable, Guest, Mtu};
 use crate::setup::Lab;
 use crate::ui;
 
+/// Each back end on the simulated fabric, with its arguments.
+const SIMULATED: [(&str, &[&str]); 4] = [
+    ("software", &["simulated"]),
+    ("ConnectX model", &["connectx", "cards"]),
+    ("ConnectX asks software", &["connectx", "card-asks"]),
+    ("software asks ConnectX", &["connectx", "software-asks"]),
+];
+
 /// Each back end that runs in the guest, with its arguments.
 const IN_GUEST: [(&str, &str); 3] = [
     ("Soft-RoCE", "rdma-core rxe0"),
@@ -44,11 +52,16 @@ impl<'a> Suite<'a> {
 
     pub(crate) fn run_simulated(&mut self) -> Result<()> {
         let (sh, program, filters) = (self.project.shell()?, self.build()?, self.filters);
-        self.record("software", || {
-            let output = cmd!(sh, "{program} simulated {filters...}").ignore_status().output()?;
-            let text = [output.stdout, output.stderr].concat();
-            Ok((output.status.success(), String::from_utf8_lossy(&text).into()))
-        })
+        let outcomes = SIMULATED.map(|(backend, arguments)| {
+            self.record(backend, || {
+                let limit = RUN_LIMIT.as_secs().to_string();
+                let run = cmd!(sh, "timeout {limit} {program} {arguments...} {filters...}");
+                let output = run.ignore_status().output()?;
+                let text = [output.stdout, output.stderr].concat();
+                Ok((output.status.success(), String::from_utf8_lossy(&text).into()))
+            })
+        });
+        outcomes.into_iter().collect()
     }
 
     pub(crate) fn run_in_guest(&mut self, lab: &Lab) -> Result<()> {

@@ -50,7 +50,8 @@ impl ConnectX {
 impl Backend for ConnectX {
     fn open(&mut self) -> Result<[End; 2]> {
         *self = Self::new(self.pairing);
-        let (plain, awkward) = (Options::default(), Options { manages_eswitch: true, scatters_pages: true });
+        let (plain, awkward) =
+            (Options::default(), Options { manages_eswitch: true, scatters_pages: true });
         Ok(match self.pairing {
             Pairing::Cards => [self.card(plain)?, self.card(awkward)?],
             Pairing::CardAsks => [self.card(awkward)?, self.software()?],
@@ -60,11 +61,15 @@ impl Backend for ConnectX {
 
     fn close(&mut self) -> Result<()> {
         for card in self.bench.cards() {
-            let (mut violations, summary, usage) = (card.violations(), card.summary(), card.dma().usage());
-// Cases do both on purpose, through the raw layer.
-violations.retain(|violation| !matches!(violation.rule, Rule::Key | Rule::Overrun));
+            let (mut violations, summary, usage) =
+                (card.violations(), card.summary(), card.dma().usage());
+            // Cases do both on purpose, through the raw layer.
+            violations.retain(|violation| !matches!(violation.rule, Rule::Key | Rule::Overrun));
             ensure!(violations.is_empty(), "the model found {violations:#?}");
-            ensure!(!summary.is_enabled && summary.objects_at_teardown == 0, "the card was left as {summary:?}");
+            ensure!(
+                !summary.is_enabled && summary.objects_at_teardown == 0,
+                "the card was left as {summary:?}"
+            );
             ensure!(usage == Usage::default(), "the driver has kept {usage:?}");
         }
         Ok(())

@@ -38,7 +38,9 @@ define_cases!(
     }
 
     fn exactly_the_transitions_of_the_table_exist(a: &mut End, b: &mut End) {
-        for (from, to) in STATES.into_iter().flat_map(|from| STATES.map(|to| (from, to))) {
+        let can_drain = a.attr.capabilities().contains(Capabilities::DRAIN);
+        let states = STATES.into_iter().filter(|&from| from != Sqd || can_drain);
+        for (from, to) in states.flat_map(|from| STATES.map(|to| (from, to))) {
             go_to(a, b, from);
             let (exists, change) = match (from, to) {
                 (Rts | Sqd, Rts) | (Sqd, Sqd) => (true, QpAttr::to(to)),
@@ -50,7 +52,11 @@ define_cases!(
                 _ => (false, step(a, b, to)),
             };
             let outcome = a.device.modify_qp(a.qp, &change).map_err(|error| error.status());
-            let expected = if exists { (Ok(()), to) } else { (Err(InvalidState), from) };
+            let expected = match exists {
+                true if to == Sqd && !can_drain => (Err(NotSupported), from),
+                true => (Ok(()), to),
+                false => (Err(InvalidState), from),
+            };
             assert_eq!((outcome, a.state()), expected, "from {from:?} to {to:?}");
         }
     }
@@ -156,6 +162,7 @@ define_cases!(
     }
 
     fn a_drained_qp_holds_its_sends_and_still_receives(a: &mut End, b: &mut End) {
+        needs(a, Capabilities::DRAIN)?;
         connect(a, b);
         a.modify(QpAttr::to(Sqd));
         b.await_message(4);

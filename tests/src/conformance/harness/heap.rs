@@ -41,3 +41,10 @@ pub(crate) fn without_allocating<T>(work: impl FnOnce() -> T) -> T {
     assert_eq!(COUNT.get() - before, 1, "allocations, with the one that proves the counter");
     product
 }
+
+/// Runs `work`, whose allocations are a device's and not its driver's.
+pub(crate) fn uncounted<T>(work: impl FnOnce() -> T) -> T {
+    let (before, product) = (COUNT.get(), work());
+    COUNT.set(before);
+    product
+}

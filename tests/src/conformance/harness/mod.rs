@@ -5,7 +5,7 @@ mod checks;
 mod connect;
 mod datagrams;
 mod end;
-mod heap;
+pub(crate) mod heap;
 pub(super) mod raw;
 mod runner;
 mod wait;
