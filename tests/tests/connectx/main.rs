@@ -2,6 +2,7 @@
 
 mod faults;
 mod lifecycle;
+mod linux;
 mod network;
 mod pages;
 mod rig;

@@ -134,18 +134,13 @@ impl Driver<'_> {
         Ok(Qpn::new(number.0))
     }
 
-    pub(super) fn modify_qp(self, qp: Qp, change: &QpAttr) -> Result<()> {
+    pub(super) fn modify_qp(mut self, qp: Qp, change: &QpAttr) -> Result<()> {
         let (record, mask) = (self.state.qps.get_mut(qp.index())?, change.mask());
         let mut attr = record.attr;
         attr.apply(change);
         match (attr.state(), &mut record.deferred) {
             (QpState::Error, _) => return self.stop_qp(qp),
-            (QpState::Reset, _) => {
-                record.context.reset(self.card)?;
-                (attr, record.deferred, record.is_done_with_srq) =
-                    (QpAttr::to(QpState::Reset), None, true);
-                self.rings.clear(qp)?;
-            }
+            (QpState::Reset, _) => return self.reset_qp(qp),
             (_, Some(deferred)) => deferred.to_rts |= mask,
             _ if mask.contains(QpMask::PATH) => {
                 let ends = u64::from(record.context.number)
@@ -193,11 +188,21 @@ impl Driver<'_> {
         await_flush(card, || rings.are_sends_flushed(qp) && rings.are_receives_flushed(qp))
     }
 
-    pub(super) fn destroy_qp(self, qp: Qp) -> Result<()> {
+    fn reset_qp(&mut self, qp: Qp) -> Result<()> {
+        let record = self.state.qps.get_mut(qp.index())?;
+        if record.attr.state() != QpState::Reset {
+            record.context.reset(self.card)?;
+        }
+        (record.attr, record.deferred) = (QpAttr::to(QpState::Reset), None);
+        record.is_done_with_srq = true;
+        self.rings.clear(qp)
+    }
+
+    pub(super) fn destroy_qp(mut self, qp: Qp) -> Result<()> {
+        self.reset_qp(qp)?;
         let number = self.state.qps.get(qp.index())?.context.number;
         self.card.destroy(Kind::QP, number)?;
         self.state.qp_numbers.remove(number);
-        self.rings.clear(qp)?;
         self.rings.qps.take(qp.index())?;
         // SAFETY: the card has destroyed it, and its rings are gone.
         unsafe { self.card.release(self.state.qps.take(qp.index())?.pages) };

@@ -8,6 +8,7 @@ use bareverbs::{
 
 use super::channel::{BROKEN, Channel, DEPTH, Supplies};
 use crate::card::{Card, Doorbell, Kind, Number};
+use crate::ifc::{Fields, op, qp_2rst_in};
 use crate::queues::{QpContext, Service, Shape, Vector};
 
 pub(super) struct Management {
@@ -32,6 +33,7 @@ impl Management {
         let parents = [pd, supplies.send_cq, supplies.alarm.number];
         let context = QpContext::create(card, Service::General, parents, (&shape, span), None, 0)?;
         send.set_number(card.keep(Kind::QP, context.number)?);
+        card.at_shutdown(op::_2RST_QP, { qp_2rst_in::ZERO }.set(qp_2rst_in::QPN, context.number))?;
 
         let attr = QpAttr::ZERO.with_qkey(Qkey::GSI);
         for (from, to, mask) in [
