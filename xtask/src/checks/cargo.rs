@@ -1,5 +1,6 @@
 //! The checks that cargo does.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -58,6 +59,14 @@ pub(crate) fn mlx5_header(project: &Project, lab: &Lab) -> Result<()> {
     let sh = project.shell()?;
     sh.set_var("MLX5_HEADERS", &lab.linux.mlx5_headers);
     ignored_test(&sh, "--test=model", "offsets_and_opcodes_match_the_kernels_header")
+}
+
+/// Needs the log that Linux has left on the ConnectX model.
+pub(crate) fn mlx5_commands(project: &Project, linux_log: &Path) -> Result<()> {
+    let sh = project.shell()?;
+    sh.set_var("LINUX_COMMANDS", linux_log);
+    let test = "our_commands_for_a_connection_are_linuxs_but_for_stated_reasons";
+    ignored_test(&sh, "--test=connectx", test)
 }
 
 /// Needs tshark.

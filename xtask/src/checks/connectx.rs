@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::capture;
 use super::pingpong::Tool;
 use super::rping::{Role, Rping};
+use super::{capture, cargo};
 use crate::project::Project;
 use crate::qemu::{Cable, Card, Firmware, Guest, Mtu};
 use crate::setup::Lab;
@@ -58,7 +58,10 @@ pub(crate) fn run(project: &Project, lab: &Lab) -> Result<()> {
     let summary = card.finish()?;
     ensure!(summary.contains("is_enabled: false"), "Linux left the card enabled");
     ensure!(!summary.contains("page_requests: 0,"), "the card never asked for pages");
-    capture::check(&lab.tshark, &pcap, Mtu::Standard)
+    capture::check(&lab.tshark, &pcap, Mtu::Standard)?;
+
+    ui::heading("Comparing our driver's commands with Linux's");
+    cargo::mlx5_commands(project, &command_log(project))
 }
 
 fn shell(guest: &mut Guest, command: &str) -> Result<()> {
