@@ -1,6 +1,7 @@
 //! Where the checkout and its build products are.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
@@ -10,6 +11,8 @@ pub(crate) struct Project {
     /// Cargo's target directory, which need not be inside the checkout.
     pub(crate) target: PathBuf,
     packages: serde_json::Value,
+    /// Set once every program has been built along with the tests.
+    is_built: OnceLock<()>,
 }
 
 impl Project {
@@ -22,7 +25,12 @@ impl Project {
             path.with_context(|| format!("cargo metadata gave no {key}"))
         };
         let packages = metadata["packages"].clone();
-        Ok(Self { root: path("workspace_root")?, target: path("target_directory")?, packages })
+        Ok(Self {
+            root: path("workspace_root")?,
+            target: path("target_directory")?,
+            packages,
+            is_built: OnceLock::new(),
+        })
     }
 
     /// The names of a member's features.
@@ -30,6 +38,33 @@ impl Project {
         let found = self.packages.as_array().into_iter().flatten().find(|p| p["name"] == package);
         let features = found.and_then(|found| found["features"].as_object());
         Ok(features.with_context(|| format!("no package {package}"))?.keys().cloned().collect())
+    }
+
+    /// Builds the tests, and with them every program and example.
+    pub(crate) fn build_all(&self) -> Result<()> {
+        let sh = self.shell()?;
+        cmd!(sh, "cargo test --workspace --no-run").run()?;
+        self.is_built.get_or_init(|| ());
+        Ok(())
+    }
+
+    /// Builds one of the workspace's programs, and says where it is.
+    pub(crate) fn program(&self, name: &str) -> Result<PathBuf> {
+        self.build("--bin", name).map(|()| self.target.join("debug").join(name))
+    }
+
+    /// The same for an example.
+    pub(crate) fn example(&self, name: &str) -> Result<PathBuf> {
+        self.build("--example", name).map(|()| self.target.join("debug/examples").join(name))
+    }
+
+    /// Tests turn on more features of the dependencies, so this would compile everything again.
+    fn build(&self, kind: &str, name: &str) -> Result<()> {
+        if self.is_built.get().is_none() {
+            let sh = self.shell()?;
+            cmd!(sh, "cargo build --workspace {kind} {name}").run()?;
+        }
+        Ok(())
     }
 
     /// A shell in the root workspace.

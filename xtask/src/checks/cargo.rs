@@ -39,7 +39,7 @@ pub(crate) fn doc(project: &Project) -> Result<()> {
 
 pub(crate) fn test(project: &Project) -> Result<()> {
     let sh = project.shell()?;
-    cmd!(sh, "cargo test --workspace --no-run").run()?;
+    project.build_all()?;
     let mut tests = Process::spawn(&mut cmd!(sh, "cargo test --workspace --no-fail-fast").into())?;
     let Some(status) = tests.wait(TEST_LIMIT)? else {
         tests.kill_tree();

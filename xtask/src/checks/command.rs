@@ -36,11 +36,9 @@ fn quoted(text: &str) -> String {
 
 impl<'a> Rig<'a> {
     pub(crate) fn boot(project: &'a Project, lab: &'a Lab) -> Result<Self> {
-        let sh = project.shell()?;
-        cmd!(sh, "cargo build --package bareverbs-cli").run()?;
+        let binary = project.program("bareverbs")?;
         let (cable, target) = (Cable::new()?, &*project.target);
         let guest = Guest::boot(lab, &cable.guest_end(), MTU, &target.join("test-command.pcap"))?;
-        let binary = target.join("debug/bareverbs");
         Ok(Self { guest, lab, cable, binary, target, last_port: 8000 })
     }
 
@@ -109,9 +107,7 @@ impl<'a> Rig<'a> {
 
     pub(crate) fn lanes(&mut self, project: &Project) -> Result<()> {
         self.test_shim(project, "lanes", 2)?;
-        let sh = project.shell()?;
-        cmd!(sh, "cargo build --package bareverbs-examples --example lanes").run()?;
-        let example = quoted(&self.target.join("debug/examples/lanes").to_string_lossy());
+        let example = quoted(&project.example("lanes")?.to_string_lossy());
         let output = self.guest.run(&format!("{example} rxe0"))?;
         output.show();
         expect(&output, "4 threads sent and checked")

@@ -1,6 +1,5 @@
 //! The conformance suite, on each of its back ends. docs/conformance.md is the manual.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +9,8 @@ use crate::project::Project;
 use crate::qemu::{Cable, Guest, Mtu};
 use crate::setup::Lab;
 use crate::ui;
+
+const PROGRAM: &str = "conformance";
 
 /// Each back end on the simulated fabric, with its arguments.
 const SIMULATED: [(&str, &[&str]); 4] = [
@@ -51,7 +52,8 @@ impl<'a> Suite<'a> {
     }
 
     pub(crate) fn run_simulated(&mut self) -> Result<()> {
-        let (sh, program, filters) = (self.project.shell()?, self.build()?, self.filters);
+        let (sh, program, filters) =
+            (self.project.shell()?, self.project.program(PROGRAM)?, self.filters);
         let outcomes = SIMULATED.map(|(backend, arguments)| {
             self.record(backend, || {
                 let limit = RUN_LIMIT.as_secs().to_string();
@@ -65,7 +67,7 @@ impl<'a> Suite<'a> {
     }
 
     pub(crate) fn run_in_guest(&mut self, lab: &Lab) -> Result<()> {
-        let program = quoted(&self.build()?.to_string_lossy());
+        let program = quoted(&self.project.program(PROGRAM)?.to_string_lossy());
         let filters: Vec<_> = self.filters.iter().map(|filter| quoted(filter)).collect();
         // All traffic stays inside the guest, so the cable and its capture stay empty.
         let (cable, pcap) = (Cable::new()?, tempfile::NamedTempFile::new()?);
@@ -90,12 +92,6 @@ impl<'a> Suite<'a> {
         for (backend, counts) in &self.counts {
             ui::note(&format!("{backend:<25}{}", counts.as_deref().unwrap_or("DID NOT FINISH")));
         }
-    }
-
-    fn build(&self) -> Result<PathBuf> {
-        let sh = self.project.shell()?;
-        cmd!(sh, "cargo build -p bareverbs-tests --bin conformance").run()?;
-        Ok(self.project.target.join("debug/conformance"))
     }
 
     /// Keeps the counts of a run, and shows all but the cases that plainly passed. `run` gives

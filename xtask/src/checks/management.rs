@@ -34,9 +34,8 @@ pub(crate) struct Rig<'a> {
 impl<'a> Rig<'a> {
     pub(crate) fn boot(project: &Project, lab: &'a Lab) -> Result<Self> {
         let sh = project.shell()?;
-        let [peer, rmpp, pcap] =
-            ["debug/peer", "rmpp", "test-management.pcap"].map(|name| project.target.join(name));
-        cmd!(sh, "cargo build -p bareverbs-tests --bin peer").run()?;
+        let [rmpp, pcap] = ["rmpp", "test-management.pcap"].map(|name| project.target.join(name));
+        let peer = project.program("peer")?;
         cmd!(sh, "cc -Wall -Wextra -Werror -o {rmpp} xtask/guest/rmpp.c -libumad").run()?;
         let cable = Cable::new()?;
         let guest = Guest::boot(lab, &cable.guest_end(), MTU, &pcap)?;

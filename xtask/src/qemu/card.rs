@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tempfile::TempDir;
-use xshell::cmd;
 
 use super::cable::{Mtu, Plug};
 use crate::process::{Inbox, Process};
@@ -27,9 +26,7 @@ pub(crate) struct Card {
 impl Card {
     /// Builds the model's server, and says where it is.
     pub(crate) fn build(project: &Project) -> Result<PathBuf> {
-        let sh = project.shell()?;
-        cmd!(sh, "cargo build --workspace --bin connectx-server").run()?;
-        Ok(project.target.join("debug/connectx-server"))
+        project.program("connectx-server")
     }
 
     /// Starts `server`. It writes a line for each command to `commands`, if that is given.

@@ -13,9 +13,7 @@ use crate::project::Project;
 use crate::ui;
 
 pub(crate) fn run(project: &Project) -> Result<()> {
-    let sh = project.shell()?;
-    cmd!(sh, "cargo build --package bareverbs-cli").run()?;
-    let binary = project.target.join("debug/bareverbs");
+    let binary = project.program("bareverbs")?;
 
     let mut small = Simulator::start(&binary, &plans::small())?;
     discovery::compare(&small, "the small fabric with no manager", plans::SMALL_NODES)?;
