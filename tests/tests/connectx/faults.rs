@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use bareverbs::{
-    Access, ConnectParams, EventKind, Port, PortState, QpAttr, QpConfig, QpState, Request, Status,
+    Access, ConnectParams, EventKind, Inline, Port, PortState, QpAttr, QpConfig, QpState,
+    RemoteAddr, Request, Rkey, Status,
 };
 use bareverbs_connectx_model::CommandFault;
 use bareverbs_connectx_model::ifc::{opcode, status, syndrome};
+use bareverbs_tests::conformance::Clock;
 
 use crate::rig::{Rig, SIZES, message};
 
@@ -63,10 +65,13 @@ fn a_fatal_health_report_is_fatal() {
 }
 
 #[test]
-fn a_health_counter_that_stands_still_is_fatal() {
-    let rig = busy_rig();
+fn a_health_counter_that_stands_still_is_fatal_once_the_card_does_not_answer() {
+    let mut rig = busy_rig();
     rig.card.freeze_health_counter();
-    assert_fatal(rig, Status::InternalError);
+    rig.run_for(Duration::from_secs(10));
+    assert_eq!(rig.ours.view().failure(), None);
+    rig.card.inject(opcode::NOP, CommandFault::Stall);
+    assert_fatal(rig, Status::Timeout);
 }
 
 #[test]
@@ -128,13 +133,16 @@ fn an_error_completion_fails_its_qp_and_gives_every_buffer_back() {
 }
 
 #[test]
-fn an_error_completion_on_qp_1_is_fatal() {
+fn an_error_completion_on_qp_1_is_fatal_but_the_card_can_be_stopped() {
     let mut rig = busy_rig();
     rig.card.fail_next_wqe(syndrome::LOCAL_QP_OP);
     let (pd, cq, peer) = (rig.ours.pd, rig.ours.cq, rig.peer.ip);
     let qp = rig.ours.create_qp(&QpConfig::rc(pd, cq, SIZES)).unwrap();
     rig.ours.connect(qp, (peer, 7), &ConnectParams::new()).unwrap();
-    assert_fatal(rig, Status::InternalError);
+    assert_eq!(rig.until(|rig| rig.ours.event()), EventKind::DeviceFatal(Port::FIRST));
+    assert!(rig.next().buffer().is_some() && rig.next().buffer().is_some());
+    assert_eq!(rig.ours.create_pd().unwrap_err().status(), Status::InternalError);
+    rig.close();
 }
 
 #[test]
@@ -165,5 +173,35 @@ fn a_region_whose_old_key_will_not_go_stays_as_it_was() {
     rig.ours.post_recv(qp, buffer, 0).unwrap();
     rig.peer.say(b"intact");
     assert_eq!(message(rig.next()), b"intact");
+    rig.close();
+}
+
+#[test]
+fn memory_that_a_silent_card_may_have_exposed_never_lends_slices_again() {
+    for stalled in [opcode::CREATE_MKEY, opcode::DESTROY_MKEY] {
+        let mut rig = Rig::new();
+        let buffer = rig.ours.buffer(8);
+        rig.card.inject(stalled, CommandFault::Stall);
+        let exposed = rig.ours.expose(buffer, Access::REMOTE).unwrap();
+        assert_eq!(rig.ours.revoke(exposed).unwrap_err().error().status(), Status::Timeout);
+        assert_eq!(rig.until(|rig| rig.ours.event()), EventKind::DeviceFatal(Port::FIRST));
+    }
+}
+
+#[test]
+fn an_unread_event_does_not_fail_a_qp_that_has_been_reset_since() {
+    let mut rig = Rig::connected();
+    let nowhere = RemoteAddr::new(0, Rkey::new(1));
+    rig.peer.device.post_send(rig.peer.qp, Request::write(Inline(b"x"), nowhere)).unwrap();
+    // Only the card and the peer run.
+    while rig.peer.take().is_none() {
+        rig.peer.poll(rig.bench.now());
+        rig.bench.sleep_until(rig.bench.now().after(Duration::from_micros(10)));
+    }
+    rig.ours.device.modify_qp(rig.ours.qp, &QpAttr::to(QpState::Reset)).unwrap();
+    rig.peer.device.modify_qp(rig.peer.qp, &QpAttr::to(QpState::Reset)).unwrap();
+    rig.connect();
+    rig.exchange();
+    assert_eq!(rig.ours.event(), None);
     rig.close();
 }

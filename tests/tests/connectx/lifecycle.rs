@@ -127,8 +127,9 @@ fn a_card_that_is_absent_or_never_starts_is_refused() {
 fn a_reset_brings_a_failed_card_back() {
     let card = new_card();
     let device = open(&card).unwrap();
-    card.report_fatal_error();
+    card.set_gone(true);
     drop(device);
+    card.set_gone(false);
     assert!(open(&card).is_err());
     bareverbs_mlx5::reset(&mut card.reset_line(), &mut card.clone()).unwrap();
     card.take_violations();

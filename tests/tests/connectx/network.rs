@@ -3,8 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use bareverbs::{Destination, EventKind, Grh, Inline, Port, QpAttr, QpState, Qpn, Request, Status};
+use bareverbs::{
+    Destination, EventKind, Grh, Inline, Port, Qkey, QpAttr, QpState, Qpn, Request, Status,
+};
 use bareverbs_connectx_model::Options;
+use bareverbs_connectx_model::ifc::syndrome;
 use bareverbs_hal::{HostAddress, Link, VlanId};
 use bareverbs_shim::sim::Faults;
 use bareverbs_tests::cards::CONFIG;
@@ -80,6 +83,45 @@ fn datagrams_keep_their_order_behind_one_for_an_absent_neighbour() {
         assert_eq!(message(rig.until(|rig| rig.peer.take()))[Grh::PREFIX_LEN..], *expected);
     }
     assert_eq!([(); 3].map(|()| rig.next().status()), [Status::Success; 3]);
+    rig.close();
+}
+
+#[test]
+fn a_datagram_that_was_flushed_while_it_waited_is_never_sent() {
+    let mut rig = Rig::new();
+    rig.ours.switch_to_datagrams();
+    rig.peer.switch_to_datagrams();
+    let [own, peer] = [rig.ours.ip, rig.peer.ip].map(|ip| destination(&mut rig, ip));
+    rig.peer.await_message(64);
+    rig.card.fail_next_wqe(syndrome::LOCAL_QP_OP);
+    let ours = &mut rig.ours;
+    for to in [own, peer] {
+        ours.device.post_send(ours.qp, Request::send_to(Inline(b"stale"), to)).unwrap();
+    }
+    assert_eq!(ours.query_qp(ours.qp).unwrap().state(), QpState::Sqe);
+    ours.device.modify_qp(ours.qp, &QpAttr::to(QpState::Rts)).unwrap();
+    let statuses = [(); 2].map(|()| rig.next().status());
+    assert_eq!(statuses, [Status::LocalOperationError, Status::Flushed]);
+    rig.ours.device.post_send(rig.ours.qp, Request::send_to(Inline(b"fresh"), peer)).unwrap();
+    assert_eq!(message(rig.until(|rig| rig.peer.take()))[Grh::PREFIX_LEN..], *b"fresh");
+    rig.close();
+}
+
+#[test]
+fn a_datagram_of_any_length_for_qp_1_leaves_the_card_working() {
+    let mut rig = Rig::new();
+    rig.peer.switch_to_datagrams();
+    let (pd, path) = (rig.peer.pd, rig.peer.path_to(rig.ours.ip));
+    let to = Destination::new(rig.peer.create_ah(pd, &path).unwrap(), Qpn::GSI, Qkey::OWN);
+    let qp = rig.peer.qp;
+    rig.peer.modify_qp(qp, &QpAttr::to(QpState::Rts).with_qkey(Qkey::GSI)).unwrap();
+    for len in [1, 255, 257, 4096] {
+        let datagram = rig.peer.buffer(len);
+        rig.peer.post_send(qp, Request::send_to(datagram, to)).unwrap();
+    }
+    rig.run_for(Duration::from_millis(1));
+    assert!(rig.ours.view().counters().malformed_mads >= 2);
+    assert_eq!(rig.ours.view().failure(), None);
     rig.close();
 }
 

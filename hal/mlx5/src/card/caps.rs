@@ -6,10 +6,13 @@ use super::Card;
 use crate::ifc::*;
 
 const GENERAL: u8 = 0;
+const OFFLOADS: u8 = 1;
 const ATOMICS: u8 = 3;
 const ROCE: u8 = 4;
 
 const ETHERNET: u64 = 1;
+/// Each send queue says how much of a frame its entries have.
+const INLINE_BY_CONTEXT: u64 = 1;
 const ROCE_V2: u64 = 1 << 2;
 /// Compare-and-swap, and fetch-and-add.
 const BOTH_ATOMICS: u64 = 0b11;
@@ -42,6 +45,13 @@ pub(crate) struct Caps {
     /// Both operations, with results in the CPU's byte order.
     pub(crate) has_atomics: bool,
     pub(crate) manages_eswitch: bool,
+    /// Commands name their port.
+    pub(crate) numbers_ports: bool,
+    pub(crate) takes_inline_mode: bool,
+    /// For each kind of queue, whether it must leave its kind of time stamp to the card.
+    pub(crate) stamps_qps: bool,
+    pub(crate) stamps_sqs: bool,
+    pub(crate) stamps_rqs: bool,
     pub(super) takes_owner_id: bool,
 }
 
@@ -145,9 +155,16 @@ impl Card {
             ack_delay,
             has_uc: general.is_set(cmd_hca_cap::UC),
             manages_eswitch: general.is_set(cmd_hca_cap::ESWITCH_MANAGER),
+            numbers_ports: general.is_set(cmd_hca_cap::NUM_VHCA_PORTS),
+            stamps_sqs: general.is_set(cmd_hca_cap::SQ_TS_FORMAT),
+            stamps_rqs: general.is_set(cmd_hca_cap::RQ_TS_FORMAT),
             ..self.caps
         };
+        let mode = per_protocol_networking_offload_caps::WQE_INLINE_MODE;
+        self.caps.takes_inline_mode =
+            caps(&self.query_caps(OFFLOADS, true)?).field(mode) == INLINE_BY_CONTEXT;
         let page = self.query_caps(ROCE, true)?;
+        self.caps.stamps_qps = caps(&page).is_set(roce_cap::QP_TS_FORMAT);
         self.caps.addresses = caps(&page).number(roce_cap::ROCE_ADDRESS_TABLE_SIZE) as usize;
         require(caps(&page).field(roce_cap::ROCE_VERSION) & ROCE_V2 != 0, "the card has no RoCEv2")
     }

@@ -66,24 +66,10 @@ impl Card {
         (input, list): (&mut [u8], List<'_>),
         output: &mut [u8],
     ) -> Result<()> {
-        let slot = self.slots()?.general;
-        let needed = chain_bytes(list.after(input));
-        if needed <= slot.input.len() {
-            return self.run_in(slot, opcode, (input, list), output);
-        }
-        let chain = self.allocate(needed)?;
-        let outcome =
-            self.run_in(Slot { input: chain.span(), ..slot }, opcode, (input, list), output);
-        // SAFETY: the command has ended, or else the card has failed.
-        unsafe { self.release(chain) };
-        outcome
+        self.run_in(self.slots()?.general, opcode, (input, list), output)
     }
 
-    pub(super) fn slots(&self) -> Result<Slots> {
-        self.ensure_alive()?;
-        self.slots.ok_or(Error::new(Status::NotInitialized, "the command queue"))
-    }
-
+    /// Finds more mailboxes if the slot's own are too few.
     pub(super) fn run_in(
         &mut self,
         slot: Slot,
@@ -91,7 +77,31 @@ impl Card {
         (input, list): (&mut [u8], List<'_>),
         output: &mut [u8],
     ) -> Result<()> {
-        self.ensure_alive()?;
+        let needed = chain_bytes(list.after(input));
+        if needed <= slot.input.len() {
+            return self.execute(slot, opcode, (input, list), output);
+        }
+        let chain = self.allocate(needed)?;
+        let outcome =
+            self.execute(Slot { input: chain.span(), ..slot }, opcode, (input, list), output);
+        // SAFETY: the command has ended, or else the card has failed.
+        unsafe { self.release(chain) };
+        outcome
+    }
+
+    pub(super) fn slots(&self) -> Result<Slots> {
+        self.ensure_heard()?;
+        self.slots.ok_or(Error::new(Status::NotInitialized, "the command queue"))
+    }
+
+    fn execute(
+        &mut self,
+        slot: Slot,
+        opcode: Opcode,
+        (input, list): (&mut [u8], List<'_>),
+        output: &mut [u8],
+    ) -> Result<()> {
+        self.ensure_heard()?;
         input.set(nop_in::OPCODE, opcode.code);
         slot.submit(&*self.bus, (input, list), output.len())?;
         let is_done = |card: &mut Self| {
@@ -102,7 +112,7 @@ impl Card {
         };
         // It might still write its answer, or go on to do what it was told.
         if !self.wait(self.timeout, is_done)? {
-            return Err(self.fail(TIMED_OUT));
+            return Err(self.abandon(TIMED_OUT));
         }
         let name = opcode.name.trim_start_matches('_');
         if !slot.collect(output)? {

@@ -14,7 +14,6 @@ const COMPLETION: u8 = 0x00;
 const ESTABLISHED: u8 = 0x02;
 const CQ_ERROR: u8 = 0x04;
 const QUEUE_FATAL: u8 = 0x05;
-const INTERNAL_ERROR: u8 = 0x08;
 const PORT_CHANGE: u8 = 0x09;
 const PAGE_REQUEST: u8 = 0x0b;
 const INVALID_REQUEST: u8 = 0x10;
@@ -22,6 +21,20 @@ const ACCESS_ERROR: u8 = 0x11;
 const SRQ_FATAL: u8 = 0x12;
 const LAST_WQE: u8 = 0x13;
 const SRQ_LIMIT: u8 = 0x14;
+/// The driver's own mark on an event that must not be read.
+const FORGOTTEN: u8 = 0xff;
+
+const FOR_QUEUES: [u8; 9] = [
+    ESTABLISHED,
+    QUEUE_FATAL,
+    INVALID_REQUEST,
+    ACCESS_ERROR,
+    LAST_WQE,
+    CQ_ERROR,
+    SRQ_FATAL,
+    SRQ_LIMIT,
+    PORT_CHANGE,
+];
 
 const PORT_DOWN: u8 = 1;
 /// The card may write this many events before it sees that there is room for them.
@@ -39,8 +52,9 @@ pub(crate) enum CardEvent {
     },
     /// The firmware wants this many more pages, or fewer.
     Pages(i32),
-    /// The firmware has failed, or one of the Ethernet queues has.
+    /// One of the Ethernet queues has failed.
     Fatal,
+    Forgotten,
     Unknown,
 }
 
@@ -92,7 +106,7 @@ impl Entry {
             SRQ_LIMIT => CardEvent::SrqLimit(number),
             PORT_CHANGE => CardEvent::Port { went_down: self.subtype == PORT_DOWN },
             PAGE_REQUEST => CardEvent::Pages(self.pages.get()),
-            INTERNAL_ERROR => CardEvent::Fatal,
+            FORGOTTEN => CardEvent::Forgotten,
             _ => CardEvent::Unknown,
         }
     }
@@ -115,9 +129,7 @@ impl EventQueue {
 
     /// A queue for everything else, with room for `events`.
     pub(crate) fn for_queues(card: &mut Card, events: u32) -> Result<Self> {
-        let of_qps = [ESTABLISHED, QUEUE_FATAL, INVALID_REQUEST, ACCESS_ERROR, LAST_WQE];
-        let others = [CQ_ERROR, SRQ_FATAL, SRQ_LIMIT, PORT_CHANGE, INTERNAL_ERROR];
-        Self::new(card, events, [of_qps, others].as_flattened())
+        Self::new(card, events, &FOR_QUEUES)
     }
 
     fn new(card: &mut Card, events: u32, kinds: &[u8]) -> Result<Self> {
@@ -160,6 +172,20 @@ impl EventQueue {
         self.taken = self.taken.wrapping_add(1);
         self.update(bus, false);
         Some(event)
+    }
+
+    /// Drops the unread events of an object that has been reset or destroyed. They would be taken for
+    /// those of what now has its number.
+    pub(crate) fn forget(&mut self, is_stale: impl Fn(CardEvent) -> bool) {
+        for ahead in 0..self.len {
+            let position = self.taken.wrapping_add(ahead);
+            let Some(event) = self.at(position) else { break };
+            if is_stale(event) {
+                let mut words = self.ring.get(position);
+                words[0] = u64::from_ne_bytes([0, FORGOTTEN, 0, 0, 0, 0, 0, 0]);
+                self.ring.set(position, words);
+            }
+        }
     }
 
     /// Asks for an interrupt at the next event, or at once if one waits.

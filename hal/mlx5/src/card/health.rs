@@ -6,15 +6,15 @@ use bareverbs::{Error, Instant, Result, Status};
 
 use super::Card;
 use super::registers::*;
+use crate::ifc::{nop_in, op};
 
 const INTERVAL: Duration = Duration::from_secs(2);
-/// The firmware is dead once its counter has stood still for this many intervals.
+/// The firmware must answer a command once its counter has stood still for this many intervals.
 const MISSES: u8 = 3;
 
 const GONE: Error = Error::new(Status::DeviceRemoved, "the card reads as all ones");
 const BROKEN: Error = Error::new(Status::InternalError, "the card's firmware needs a reset");
 const DISABLED: Error = Error::new(Status::InternalError, "the card has been disabled or reset");
-const STUCK: Error = Error::new(Status::InternalError, "the card's firmware has stopped");
 
 #[derive(Default)]
 pub(super) struct Health {
@@ -34,14 +34,14 @@ impl Card {
     pub(super) fn check_registers(&mut self) -> Result<()> {
         let interface = self.bus.read(COMMAND_QUEUE_LOW);
         if interface == u32::MAX {
-            Err(self.fail(GONE))
+            Err(self.abandon(GONE))
         } else if !self.is_enabled {
             // What the rest say is left over from before the firmware started.
             Ok(())
         } else if self.bus.read(HEALTH_SEVERITY) >> 31 == 1 && self.health_syndrome() != 0 {
-            Err(self.fail(BROKEN))
-        } else if matches!(interface >> 8 & 7, 1 | 7) {
-            Err(self.fail(DISABLED))
+            Err(self.abandon(BROKEN))
+        } else if matches!(interface >> 8 & 7, INTERFACE_DISABLED | INTERFACE_RESET) {
+            Err(self.abandon(DISABLED))
         } else {
             Ok(())
         }
@@ -63,6 +63,11 @@ impl Card {
         let (counter, health) = (self.bus.read(HEALTH_COUNTER), &mut self.health);
         let has_moved = core::mem::replace(&mut health.counter, counter) != counter;
         health.misses = if has_moved { 0 } else { health.misses.saturating_add(1) };
-        if health.misses >= MISSES { Err(self.fail(STUCK)) } else { Ok(()) }
+        if health.misses >= MISSES {
+            health.misses = 0;
+            // Only the lack of an answer counts.
+            _ = self.tell(op::NOP, &mut { nop_in::ZERO });
+        }
+        self.ensure_alive()
     }
 }

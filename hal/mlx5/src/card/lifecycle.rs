@@ -130,8 +130,8 @@ impl Card {
     ///
     /// No span from [`allocate_for_good`](Self::allocate_for_good) is used again.
     pub(crate) unsafe fn shut_down(&mut self) -> Result<()> {
-        // Even after a failure, `TEARDOWN_HCA` is the best hope of stopping the card.
-        let mut outcome = self.ensure_alive();
+        // Even after a refusal, `TEARDOWN_HCA` is the best hope of stopping the card.
+        let mut outcome = self.ensure_heard();
         while let Some(mut undo) = self.undo.pop() {
             outcome = self.tell(undo.opcode, &mut undo.input).and(outcome);
         }

@@ -87,13 +87,13 @@ impl Card {
         Ok(pages)
     }
 
-    /// Frees pages, unless the card has failed and so may do anything.
+    /// Frees pages, unless the card has been abandoned and so may do anything.
     ///
     /// # Safety
     ///
     /// A card that works has no more use for them, and no span of theirs is used again.
     pub(crate) unsafe fn release(&mut self, pages: Pages) {
-        if self.failure.is_none() {
+        if self.ensure_heard().is_ok() {
             // SAFETY: they came from `allocate`, and the caller has promised the rest.
             unsafe { self.bus.dma().free(pages.0) };
         }
@@ -129,6 +129,7 @@ impl Card {
         input: &mut [u8],
         list: List<'_>,
     ) -> Result<Number> {
+        self.ensure_alive()?;
         let ((opcode, number), mut output) = (kind.create, nop_out::ZERO);
         self.run(opcode, (input, list), &mut output).map(|()| Number(output.number(number)))
     }

@@ -2,17 +2,21 @@
 
 #![allow(unsafe_code)]
 
+use core::cell::RefCell;
+use core::time::Duration;
+
 use bareverbs::provider::Block;
 use bareverbs::{Arena, Error, Result, Status};
 use bareverbs_hal::{BusAddr, Dma, Mapped, PAGE_SIZE};
-use heapless::Vec;
 
 use super::{Bus, Card, CardEvent, List};
 use crate::diagnostics::count;
 use crate::ifc::{Fields, manage_pages_in, manage_pages_out, op, query_pages_in, query_pages_out};
 
 const CHUNK_PAGES: usize = u64::BITS as usize;
-/// The most pages in one command.
+/// How long the firmware may sit on its pages once it has been torn down.
+const RECLAIM_LIMIT: Duration = Duration::from_secs(5);
+/// The most pages that one command takes back.
 const BATCH: usize = 256;
 /// The most requests served at one time, so that a card cannot keep the driver to itself.
 const BURST: usize = 4;
@@ -33,12 +37,12 @@ struct Chunk {
     memory: Mapped,
     /// A bit for each page that the firmware has.
     given: u64,
+    /// The same for those in the command that is running.
+    offered: u64,
 }
 
 pub(super) struct FirmwarePages {
     chunks: Block<Option<Chunk>>,
-    /// A request is being served. Its commands wait too, and must not start on another.
-    is_busy: bool,
 }
 
 const fn chunks(bytes: usize) -> usize {
@@ -51,7 +55,7 @@ impl FirmwarePages {
     }
 
     pub(super) fn new(arena: Arena, firmware_bytes: usize) -> Result<Self> {
-        Ok(Self { chunks: arena.block(chunks(firmware_bytes), |_| None)?, is_busy: false })
+        Ok(Self { chunks: arena.block(chunks(firmware_bytes), |_| None)? })
     }
 
     /// Makes sure that `pages` are at hand.
@@ -62,25 +66,34 @@ impl FirmwarePages {
             return Err(SPENT);
         }
         for slot in self.chunks.iter_mut().filter(|slot| slot.is_none()).take(needed) {
-            *slot = Some(Chunk { memory: dma.allocate(CHUNK_PAGES)?, given: 0 });
+            *slot = Some(Chunk { memory: dma.allocate(CHUNK_PAGES)?, given: 0, offered: 0 });
         }
         Ok(())
     }
 
-    /// Marks up to `pages` of those at hand as given.
-    fn take(&mut self, pages: usize) -> Vec<BusAddr, BATCH> {
-        let mut taken = Vec::new();
+    /// Picks `pages` of those at hand.
+    fn offer(&mut self, pages: usize) {
+        let mut left = 0..pages;
         for chunk in self.chunks.iter_mut().flatten() {
-            while chunk.given != u64::MAX && taken.len() < pages {
-                let page = chunk.given.trailing_ones();
-                let address = chunk.memory.bus().offset((page as usize).wrapping_mul(PAGE_SIZE));
-                if taken.push(address).is_err() {
-                    return taken;
-                }
-                chunk.given |= 1u64.wrapping_shl(page);
-            }
+            let free = (0..u64::BITS)
+                .map(|page| 1u64.wrapping_shl(page))
+                .filter(|bit| chunk.given & bit == 0);
+            chunk.offered = free.zip(&mut left).fold(0, |offered, (bit, _)| offered | bit);
         }
-        taken
+    }
+
+    fn offered(&self) -> impl Iterator<Item = BusAddr> {
+        self.chunks.iter().flatten().flat_map(|chunk| {
+            let pages = (0..u64::BITS).filter(|&page| chunk.offered.wrapping_shr(page) & 1 == 1);
+            pages.map(|page| chunk.memory.bus().offset((page as usize).wrapping_mul(PAGE_SIZE)))
+        })
+    }
+
+    fn end_offer(&mut self, is_taken: bool) {
+        for chunk in self.chunks.iter_mut().flatten() {
+            let offered = core::mem::take(&mut chunk.offered);
+            chunk.given |= if is_taken { offered } else { 0 };
+        }
     }
 
     /// Says whether the firmware had that page.
@@ -118,7 +131,7 @@ impl Card {
     /// Says whether more may wait.
     pub(crate) fn serve_page_requests(&mut self) -> bool {
         for _ in 0..BURST {
-            let Some(queue) = self.page_requests.as_mut().filter(|_| !self.pages.is_busy) else {
+            let Some(queue) = self.page_requests.as_mut().filter(|_| self.pages.is_some()) else {
                 return false;
             };
             match queue.take(&*self.bus) {
@@ -131,35 +144,41 @@ impl Card {
         true
     }
 
-    /// Takes back all that the firmware will give. What it keeps is never freed.
+    /// Takes back all of the firmware's pages, which it may let go of only bit by bit.
     pub(super) fn reclaim_pages(&mut self) -> Result<()> {
-        self.serve(i32::MIN)
+        let mut outcome = Ok(());
+        let is_over = self.wait(RECLAIM_LIMIT, |card| {
+            outcome = card.serve(i32::MIN);
+            outcome.is_err() || card.counters.firmware_pages == 0
+        })?;
+        if is_over { outcome } else { Err(Error::new(Status::Timeout, "the card has kept pages")) }
     }
 
     /// Gives the firmware this many more pages, or takes some back.
     fn serve(&mut self, change: i32) -> Result<()> {
+        let Some(mut pool) = self.pages.take() else { return Ok(()) };
         let pages = usize::try_from(change.unsigned_abs()).unwrap_or(usize::MAX);
-        self.pages.is_busy = true;
-        let outcome = if change < 0 { self.take_back(pages) } else { self.give(pages) };
-        self.pages.is_busy = false;
-        self.pages.free_unused(self.bus.dma());
-        self.counters.firmware_pages = self.pages.given() as u64;
+        let outcome = match change {
+            ..0 => self.take_back(&mut pool, pages),
+            0 => Ok(()),
+            1.. => self.give(&mut pool, pages),
+        };
+        pool.free_unused(self.bus.dma());
+        self.counters.firmware_pages = pool.given() as u64;
+        self.pages = Some(pool);
         outcome
     }
 
-    fn give(&mut self, mut pages: usize) -> Result<()> {
-        let mut outcome = self.pages.reserve(self.bus.dma(), pages);
-        while outcome.is_ok() && pages > 0 {
-            let batch = self.pages.take(pages);
-            let entry = |_: &dyn Bus, index: usize| batch.get(index).map_or(0, |page| page.get());
-            let (list, mut output) =
-                (List { len: batch.len(), entry: &entry }, manage_pages_out::ZERO);
-            outcome = self.manage_pages(GIVE, batch.len(), list, &mut output);
-            pages = pages.saturating_sub(batch.len().max(1));
-            if outcome.is_err() && self.failure.is_none() {
-                batch.into_iter().for_each(|page| _ = self.pages.put_back(page));
-            }
-        }
+    /// One command answers the whole request. After a part, the firmware would ask for the rest again.
+    fn give(&mut self, pool: &mut FirmwarePages, pages: usize) -> Result<()> {
+        let outcome = pool.reserve(self.bus.dma(), pages).and_then(|()| {
+            pool.offer(pages);
+            let offered = RefCell::new(pool.offered());
+            let entry = |_: &dyn Bus, _| offered.borrow_mut().next().map_or(0, BusAddr::get);
+            let list = List { len: pages, entry: &entry };
+            self.manage_pages(GIVE, pages, list, &mut { manage_pages_out::ZERO })
+        });
+        pool.end_offer(outcome.is_ok() || self.ensure_heard().is_err());
         if outcome.is_err() {
             count(&mut self.counters.refused_page_requests);
             self.manage_pages(CANNOT_GIVE, 0, List::EMPTY, &mut { manage_pages_out::ZERO })?;
@@ -167,9 +186,9 @@ impl Card {
         outcome
     }
 
-    fn take_back(&mut self, wanted: usize) -> Result<()> {
+    fn take_back(&mut self, pool: &mut FirmwarePages, wanted: usize) -> Result<()> {
         const HEADER: usize = manage_pages_out::ZERO.len();
-        let mut left = wanted.min(self.pages.given());
+        let mut left = wanted.min(pool.given());
         while left > 0 {
             let (asked, mut room) = (left.min(BATCH), [0; HEADER + 8 * BATCH]);
             let output = room.get_mut(..asked.wrapping_mul(8).wrapping_add(HEADER)).ok_or(SPENT)?;
@@ -177,7 +196,7 @@ impl Card {
             let given = output.number(manage_pages_out::OUTPUT_NUM_ENTRIES) as usize;
             let (addresses, _) = output.get(HEADER..).unwrap_or_default().as_chunks();
             for &address in addresses.iter().take(given) {
-                if !self.pages.put_back(BusAddr::new(u64::from_be_bytes(address))) {
+                if !pool.put_back(BusAddr::new(u64::from_be_bytes(address))) {
                     count(&mut self.counters.stray_reports);
                 }
             }

@@ -7,6 +7,8 @@ pub(super) const COMMAND_QUEUE_HIGH: usize = 0x10;
 /// Reading gives the interface's state in bits 8 to 10, and the logarithms of the queue's length and
 /// stride in the two nibbles below.
 pub(super) const COMMAND_QUEUE_LOW: usize = 0x14;
+pub(super) const INTERFACE_DISABLED: u32 = 1;
+pub(super) const INTERFACE_RESET: u32 = 7;
 pub(super) const COMMAND_DOORBELL: usize = 0x18;
 /// The top bit is set while the firmware starts.
 pub(super) const INITIALIZING: usize = 0x1fc;

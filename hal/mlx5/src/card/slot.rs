@@ -50,7 +50,7 @@ struct Trailer {
 
 const _: () = assert!(size_of::<Entry>() == 64 && size_of::<Trailer>() == 64);
 
-/// The addresses that end a command's input.
+/// The addresses that end a command's input. Each is asked for once, in order.
 #[derive(Clone, Copy)]
 pub(crate) struct List<'a> {
     pub(crate) len: usize,

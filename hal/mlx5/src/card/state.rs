@@ -11,7 +11,7 @@ use super::events::EventQueue;
 use super::health::Health;
 use super::objects::Undo;
 use super::pages::FirmwarePages;
-use super::registers::Uar;
+use super::registers::{COMMAND_QUEUE_LOW, INTERFACE_DISABLED, Uar};
 use super::slot::Slots;
 use super::{Bus, Caps};
 use crate::{Config, Counters, FailedCommand};
@@ -24,20 +24,23 @@ pub(crate) struct Card<B: ?Sized = dyn Bus> {
     pub(crate) uar: Uar,
     pub(crate) counters: Counters,
     pub(crate) failed_command: Option<FailedCommand>,
-    /// Why nothing more is asked of the card, and nothing that it has is freed.
-    pub(super) failure: Option<Error>,
+    /// Why the card is of no more use.
+    failure: Option<Error>,
+    /// It has stopped answering too, so nothing more is asked of it and nothing that it has is freed.
+    is_abandoned: bool,
     pub(super) timeout: Duration,
     pub(super) vector: u16,
     pub(super) health: Health,
     pub(super) slots: Option<Slots>,
-    pub(super) pages: FirmwarePages,
+    /// Taken while a request is served, whose own commands must not start on another.
+    pub(super) pages: Option<FirmwarePages>,
     pub(super) page_requests: Option<EventQueue>,
     /// The commands that take apart what the driver has built for itself, the last one first.
     pub(super) undo: Vec<Undo, 24>,
     /// The memory of all that.
     pub(super) kept: Vec<Mapped, 16>,
     pub(super) is_enabled: bool,
-    /// The driver drops it last of all, unless a lane may still use its pages.
+    /// The driver drops it last of all, unless the card or a lane may still use its pages.
     pub(crate) bus: ManuallyDrop<B>,
 }
 
@@ -50,11 +53,12 @@ impl<B> Card<B> {
             counters: Counters::default(),
             failed_command: None,
             failure: None,
+            is_abandoned: false,
             timeout: config.timeout,
             vector: config.vector,
             health: Health::default(),
             slots: None,
-            pages: FirmwarePages::new(arena, config.firmware_bytes)?,
+            pages: Some(FirmwarePages::new(arena, config.firmware_bytes)?),
             page_requests: None,
             undo: Vec::new(),
             kept: Vec::new(),
@@ -73,7 +77,21 @@ impl Card {
         self.failure.map_or(Ok(()), Err)
     }
 
-    /// Gives the card up. The first reason stays.
+    /// Whether commands can still be given, though the card may have failed.
+    pub(crate) fn ensure_heard(&self) -> Result<()> {
+        if self.is_abandoned { self.ensure_alive() } else { Ok(()) }
+    }
+
+    /// Gives up a card that does not answer, and tells it to stop in case it still listens.
+    pub(crate) fn abandon(&mut self, why: Error) -> Error {
+        if !core::mem::replace(&mut self.is_abandoned, true) && self.is_enabled {
+            let queue = self.bus.read(COMMAND_QUEUE_LOW) & !0xfff;
+            self.bus.write(COMMAND_QUEUE_LOW, queue | INTERFACE_DISABLED << 8);
+        }
+        self.fail(why)
+    }
+
+    /// Gives up a card that can still be told to stop its queues. The first reason stays.
     pub(crate) fn fail(&mut self, why: Error) -> Error {
         *self.failure.get_or_insert(why)
     }
@@ -86,7 +104,7 @@ impl Card {
     ) -> Result<bool> {
         let (mut left, mut pause) = (limit, 1u32);
         while !is_done(self) {
-            self.ensure_alive()?;
+            self.ensure_heard()?;
             if pause == LONGEST_PAUSE {
                 self.check_registers()?;
             }

@@ -78,21 +78,18 @@ struct Owned<H: Hca, M: Dma, D: DelayNs + 'static> {
 impl<H: Hca, M: Dma, D: DelayNs + 'static> Drop for Owned<H, M, D> {
     fn drop(&mut self) {
         let Self { card, is_in_use } = self;
-        if !*is_in_use {
-            // SAFETY: the driver's rings go with it, and nothing uses the board after this. Nobody
-            // is there to hear of a failure, after which the card keeps its memory.
-            unsafe {
-                _ = Card::shut_down(card);
-                ManuallyDrop::drop(&mut card.bus);
-            }
+        // SAFETY: the driver's rings go with it, and no lane has any.
+        if !*is_in_use && unsafe { Card::shut_down(card) }.is_ok() {
+            // SAFETY: nothing uses the board after this.
+            unsafe { ManuallyDrop::drop(&mut card.bus) };
         }
     }
 }
 
 /// A ConnectX card: the provider of the device that [`open`] gives.
 ///
-/// Dropping the device shuts the card down and frees its memory. A card that has failed keeps what it
-/// has, and one with a lane that is still out is left running.
+/// Dropping the device shuts the card down and frees its memory. One that does not answer keeps what it
+/// has, and one with a lane that is still out is left running. In both cases the `Dma` is forgotten.
 ///
 /// # Provider data
 ///

@@ -3,18 +3,17 @@
 use core::time::Duration;
 
 use bareverbs::provider::Notice;
-use bareverbs::{Arm, Error, EventKind, Instant, Port, PortChanges, QpState, Result, Status};
+use bareverbs::{Arm, EventKind, Instant, Port, PortChanges, Result};
 
 use super::state::Driver;
 use crate::card::{CardEvent, Number, QpEvent};
 use crate::diagnostics::count;
+use crate::port::BROKEN;
 
 /// The most events read in one poll.
 const BURST: usize = 64;
 /// How soon to try again if the Ethernet queue has no room.
 const BUSY_RETRY: Duration = Duration::from_micros(50);
-
-const FATAL: Error = Error::new(Status::InternalError, "the card has reported a fatal error");
 
 type Notify<'a> = &'a mut dyn FnMut(Notice);
 
@@ -49,14 +48,15 @@ impl Driver<'_> {
         for _ in 0..BURST {
             let Some(event) = self.state.events.take(&*self.card.bus) else { return Ok(false) };
             let is_known = match event {
-                CardEvent::Fatal => return Err(self.card.fail(FATAL)),
+                CardEvent::Fatal => return Err(self.card.fail(BROKEN)),
                 CardEvent::CqError(cq) if self.state.port.has_cq(cq) => {
-                    return Err(self.card.fail(FATAL));
+                    return Err(self.card.fail(BROKEN));
                 }
                 CardEvent::Qp(qp, QpEvent::Fatal) if self.state.port.has_qp(qp) => {
-                    return Err(self.card.fail(FATAL));
+                    return Err(self.card.fail(BROKEN));
                 }
                 CardEvent::Completion(cq) if self.state.port.note_completion(cq) => true,
+                CardEvent::Forgotten => true,
                 CardEvent::Port { went_down } => {
                     self.state.port.refresh(self.card);
                     let changed = Notice::PortChanged(Port::FIRST, PortChanges::STATE);
@@ -117,10 +117,7 @@ impl Driver<'_> {
             QpEvent::InvalidRequest => EventKind::QpRequestError(qp),
             QpEvent::AccessError => EventKind::QpAccessError(qp),
             QpEvent::LastWqe => {
-                // It may be about a failure from before a reset.
-                let attr = self.state.query_qp(self.card, self.rings, qp);
-                let has_failed = attr.is_ok_and(|attr| attr.state() == QpState::Error);
-                self.state.qps.get_mut(qp.index()).ok()?.is_done_with_srq |= has_failed;
+                self.state.qps.get_mut(qp.index()).ok()?.is_done_with_srq = true;
                 EventKind::LastWqeReached(qp)
             }
         })

@@ -61,6 +61,15 @@ fn await_flush(card: &mut Card, is_flushed: impl Fn() -> bool) -> Result<()> {
     card.wait(FLUSH_LIMIT, |_| is_flushed())?.then_some(()).ok_or(late)
 }
 
+/// Shows the card the sends that were held back or staged, since it flushes no others.
+fn show_all(card: &Card, rings: &mut Rings, qp: Qp) -> Result<()> {
+    let queue = &mut rings.qps.get_mut(qp.index())?.send;
+    queue.is_held = false;
+    queue.signal_newest();
+    queue.ring(card.bus.doorbell());
+    Ok(())
+}
+
 impl State {
     pub(super) fn query_qp(&self, card: &mut Card, rings: &Rings, qp: Qp) -> Result<QpAttr> {
         let QpRecord { context, attr, deferred, .. } = self.qps.get(qp.index())?;
@@ -71,7 +80,7 @@ impl State {
         }
         let (state, [send, recv]) = context.query(card)?;
         if state == QpState::Sqe {
-            // Whoever sees this state may take the sends back, so none may be left to start later.
+            // Whoever sees this state may take the sends back, and with them their room in the CQ.
             await_flush(card, || rings.are_sends_flushed(qp))?;
         }
         Ok(match state {
@@ -163,6 +172,10 @@ impl Driver<'_> {
                 } else {
                     record.attr.state()
                 };
+                if from == QpState::Sqe {
+                    show_all(self.card, self.rings, qp)?;
+                    await_flush(self.card, || self.rings.are_sends_flushed(qp))?;
+                }
                 record.context.modify(self.card, from, (&attr, mask), None)?;
             }
         }
@@ -175,12 +188,8 @@ impl Driver<'_> {
         let Self { card, rings, state } = self;
         let record = state.qps.get_mut(qp.index())?;
         record.fail(card)?;
-        // The card flushes only what it has been shown.
-        let queues = rings.qps.get_mut(qp.index())?;
-        queues.send.is_held = false;
-        queues.send.ring(card.bus.doorbell());
-
-        if queues.srq.is_some() && !record.is_done_with_srq {
+        show_all(card, rings, qp)?;
+        if rings.qps.get(qp.index())?.srq.is_some() && !record.is_done_with_srq {
             let last = CardEvent::Qp(record.context.number, QpEvent::LastWqe);
             card.wait(LAST_WQE_LIMIT, |_| state.events.pending().any(|event| event == last))?;
             record.is_done_with_srq = true;
@@ -195,13 +204,16 @@ impl Driver<'_> {
         }
         (record.attr, record.deferred) = (QpAttr::to(QpState::Reset), None);
         record.is_done_with_srq = true;
+        let number = record.context.number;
+        self.state.events.forget(|event| matches!(event, CardEvent::Qp(of, _) if of == number));
         self.rings.clear(qp)
     }
 
     pub(super) fn destroy_qp(mut self, qp: Qp) -> Result<()> {
         self.reset_qp(qp)?;
         let number = self.state.qps.get(qp.index())?.context.number;
-        self.card.destroy(Kind::QP, number)?;
+        // Core would go on using a QP that has been reset behind its back.
+        self.card.destroy(Kind::QP, number).inspect_err(|&error| _ = self.card.fail(error))?;
         self.state.qp_numbers.remove(number);
         self.rings.qps.take(qp.index())?;
         // SAFETY: the card has destroyed it, and its rings are gone.

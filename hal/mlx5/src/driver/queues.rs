@@ -5,7 +5,7 @@
 use bareverbs::{Arm, Cq, Error, Pd, Result, Srq, SrqAttr, Status};
 
 use super::state::Driver;
-use crate::card::{Kind, Pages};
+use crate::card::{CardEvent, Kind, Pages};
 use crate::queues::{Alarm, CqRing, SrqRing};
 
 pub(super) struct CqRecord {
@@ -51,6 +51,8 @@ impl Driver<'_> {
         let number = self.state.cqs.get(cq.index())?.alarm.number;
         self.card.destroy(Kind::CQ, number)?;
         self.state.cq_numbers.remove(number);
+        let stale = [CardEvent::Completion(number), CardEvent::CqError(number)];
+        self.state.events.forget(|event| stale.contains(&event));
         self.rings.cqs.take(cq.index())?;
         // SAFETY: the card has destroyed it, and its ring is gone.
         unsafe { self.card.release(self.state.cqs.take(cq.index())?.pages) };
@@ -82,6 +84,8 @@ impl Driver<'_> {
         let number = self.rings.srqs.get(srq.index())?.number;
         self.card.destroy(Kind::RMP, number)?;
         self.state.srq_numbers.remove(number);
+        let stale = [CardEvent::SrqLimit(number), CardEvent::SrqError(number)];
+        self.state.events.forget(|event| stale.contains(&event));
         self.rings.srqs.take(srq.index())?;
         // SAFETY: the card has destroyed it, and its ring is gone.
         unsafe { self.card.release(self.state.srqs.take(srq.index())?.pages) };

@@ -4,7 +4,7 @@
 
 use bareverbs::provider::Location;
 use bareverbs::raw::Keys;
-use bareverbs::{Access, Error, Mr, Pd, RegionAttr, Result, Rkey, Status};
+use bareverbs::{Access, Error, Lkey, Mr, Pd, RegionAttr, Result, Rkey, Status};
 use bareverbs_hal::{Direction, Mapped};
 
 use super::state::Driver;
@@ -14,6 +14,11 @@ use crate::queues::{KeyTerms, create_key};
 pub(super) struct Region {
     key: Number,
     mapped: Mapped,
+    is_exposed: bool,
+}
+
+const fn exposes(attr: &RegionAttr) -> bool {
+    attr.access().intersects(Access::REMOTE)
 }
 
 impl Driver<'_> {
@@ -37,21 +42,31 @@ impl Driver<'_> {
         location: Location<'_>,
         attr: &RegionAttr,
     ) -> Result<Keys> {
+        let was_exposed = self.state.regions.get(mr.index()).is_ok_and(|old| old.is_exposed);
+        self.card.ensure_alive()?;
         // SAFETY: the caller's duty is the same.
-        let (region, keys) = unsafe { self.create_region(location, attr) }?;
+        let created = unsafe { self.create_region(location, attr) };
+        match created.and_then(|(region, keys)| self.replace(mr, region).map(|()| keys)) {
+            // A card that has fallen silent may have the key. So the memory must not go back to where
+            // it lends slices: it stays in a region that has no usable key and can never be ended.
+            Err(_) if self.card.ensure_heard().is_err() && exposes(attr) && !was_exposed => {
+                Ok(Keys::new(Lkey::new(0), Rkey::new(0)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn replace(&mut self, mr: Mr, region: Region) -> Result<()> {
         if self.state.regions.get(mr.index()).is_ok()
             && let Err(error) = self.deregister(mr)
         {
-            // The caller may free the memory, which is sound only if the new key is gone or useless.
-            if let Err(error) = self.card.destroy(Kind::KEY, region.key) {
-                return Err(self.card.fail(error));
-            }
+            self.card.destroy(Kind::KEY, region.key).map_err(|error| self.card.abandon(error))?;
             // SAFETY: its key is gone.
             unsafe { self.card.bus.dma().unmap(region.mapped) };
             return Err(error);
         }
         self.state.regions.put(mr.index(), region);
-        Ok(keys)
+        Ok(())
     }
 
     /// # Safety
@@ -77,13 +92,16 @@ impl Driver<'_> {
             access.intersects(Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
         let direction = if is_written { Direction::Both } else { Direction::ToDevice };
 
-        self.card.ensure_alive()?;
         // SAFETY: the caller keeps the memory valid for as long as the region has it.
         let mapped = unsafe { self.card.bus.dma().map(memory, direction) }?;
         match create_key(self.card, &terms, &|bus: &dyn Bus, offset| bus.run_at(&mapped, offset)) {
-            Ok((key, lkey)) => Ok((Region { key, mapped }, Keys::new(lkey, Rkey::new(lkey.get())))),
+            Ok((key, lkey)) => Ok((
+                Region { key, mapped, is_exposed: exposes(attr) },
+                Keys::new(lkey, Rkey::new(lkey.get())),
+            )),
+            Err(error) if self.card.ensure_heard().is_err() => Err(error),
             Err(error) => {
-                // SAFETY: the card has no key for it, or else one that nobody knows.
+                // SAFETY: the card has refused to make a key for it.
                 unsafe { self.card.bus.dma().unmap(mapped) };
                 Err(error)
             }
@@ -91,6 +109,7 @@ impl Driver<'_> {
     }
 
     pub(super) fn deregister(&mut self, mr: Mr) -> Result<()> {
+        self.card.ensure_heard()?;
         self.card.destroy(Kind::KEY, self.state.regions.get(mr.index())?.key)?;
         let region = self.state.regions.take(mr.index())?;
         // SAFETY: its key is gone.

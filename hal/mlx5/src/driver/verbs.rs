@@ -69,7 +69,7 @@ unsafe impl<H: Hca, M: Dma, D: DelayNs + 'static> DataPath for ConnectX<H, M, D>
 
 // SAFETY: the card checks keys, bounds and access, and no key can be invalidated by a request. Each
 // method that promises an end to something succeeds only after the card has confirmed that, and all of
-// them fail once the card has been given up.
+// them fail once the card has fallen silent.
 unsafe impl<H: Hca, M: Dma, D: DelayNs + 'static> Provider for ConnectX<H, M, D> {
     fn query_device(&self) -> Result<DeviceAttr> {
         Ok(self.state.device_attr(&self.card()))

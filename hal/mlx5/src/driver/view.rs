@@ -40,7 +40,7 @@ impl ConnectXView<'_> {
         }
     }
 
-    /// Why the driver has given the card up, if it has. Only a reset brings it back.
+    /// Why the driver has given the card up, if it has. The device is of no more use then.
     pub fn failure(&self) -> Option<Error> {
         self.0.card.ensure_alive().err()
     }

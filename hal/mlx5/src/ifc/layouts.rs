@@ -59,7 +59,10 @@ layouts! {
         LOG_MAX_MCG = 0x318, 0x8;
         LOG_MAX_PD = 0x32b, 0x5;
         ROCE_RW_SUPPORTED = 0x3a1, 0x1;
+        SQ_TS_FORMAT = 0x440, 0x2;
+        RQ_TS_FORMAT = 0x442, 0x2;
         LOG_UAR_PAGE_SZ = 0x490, 0x10;
+        NUM_VHCA_PORTS = 0x610, 0x8;
         SW_OWNER_ID = 0x61e, 0x1;
     }
     cqc[0x200] {
@@ -77,7 +80,7 @@ layouts! {
     create_eq_out[0x80] { EQ_NUMBER = 0x58, 0x8; }
     create_flow_group_in[0x2000] { TABLE_ID = 0xa8, 0x18; }
     create_flow_group_out[0x80] { GROUP_ID = 0x48, 0x18; }
-    create_flow_table_in[0x280] {}
+    create_flow_table_in[0x200] {}
     create_flow_table_out[0x80] { TABLE_ID = 0x48, 0x18; }
     create_mkey_in[0x880] {
         MEMORY_KEY_MKEY_ENTRY = 0x80, 0x200;
@@ -199,6 +202,7 @@ layouts! {
         ADMIN_STATUS = 0x14, 0x4;
         ASE = 0x20, 0x1;
     }
+    per_protocol_networking_offload_caps[0x800] { WQE_INLINE_MODE = 0x12, 0x2; }
     pmtu_reg[0x80] {
         LOCAL_PORT = 0x8, 0x8;
         ADMIN_MTU = 0x40, 0x10;
@@ -215,6 +219,7 @@ layouts! {
         LOG_RQ_SIZE = 0x49, 0x4;
         LOG_RQ_STRIDE = 0x4d, 0x3;
         LOG_SQ_SIZE = 0x51, 0x4;
+        TS_FORMAT = 0x58, 0x2;
         UAR_PAGE = 0x68, 0x18;
         USER_INDEX = 0x88, 0x18;
         REMOTE_QPN = 0xa8, 0x18;
@@ -266,6 +271,7 @@ layouts! {
     }
     roce_cap[0x800] {
         SW_R_ROCE_SRC_UDP_PORT = 0x4, 0x1;
+        QP_TS_FORMAT = 0x1e, 0x2;
         ROCE_VERSION = 0x98, 0x8;
         ROCE_ADDRESS_TABLE_SIZE = 0xf0, 0x10;
     }
@@ -273,6 +279,7 @@ layouts! {
         VSD = 0x3, 0x1;
         STATE = 0x8, 0x4;
         FLUSH_IN_ERROR_EN = 0xd, 0x1;
+        TS_FORMAT = 0x1a, 0x2;
         CQN = 0x48, 0x18;
         WQ = 0x180, 0x600;
     }
@@ -294,12 +301,14 @@ layouts! {
     set_l2_table_entry_in[0x200] { MAC_ADDRESS = 0x100, 0x40; }
     set_roce_address_in[0x180] {
         ROCE_ADDRESS_INDEX = 0x40, 0x10;
+        VHCA_PORT_NUM = 0x5c, 0x4;
         ROCE_ADDRESS = 0x80, 0x100;
     }
     sqc[0x780] {
         FLUSH_IN_ERROR_EN = 0x3, 0x1;
         MIN_WQE_INLINE_MODE = 0x5, 0x3;
         STATE = 0x8, 0x4;
+        TS_FORMAT = 0x1a, 0x2;
         CQN = 0x48, 0x18;
         TIS_LST_SZ = 0x100, 0x10;
         TIS_NUM_0 = 0x168, 0x18;

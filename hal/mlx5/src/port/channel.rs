@@ -12,7 +12,7 @@ use crate::queues::{
 /// Of each queue.
 pub(super) const DEPTH: u32 = 32;
 
-pub(super) const BROKEN: Error =
+pub(crate) const BROKEN: Error =
     Error::new(Status::InternalError, "a queue of the driver's own failed");
 
 /// What a channel needs before the card can make its queues.
@@ -83,15 +83,18 @@ impl Channel {
         self.supplies.received.pending().next().is_some()
     }
 
-    /// Lends the oldest message to `read`, and then posts its buffer again.
+    /// Lends the oldest message to `read`, and then posts its buffer again. One that was too long for
+    /// that is lent as an empty one.
     #[inline]
     pub(super) fn receive<R>(&mut self, read: impl FnOnce(&Cqe, Span) -> R) -> Option<R> {
         let cqe = self.supplies.received.take()?;
-        let number = self.recv.retire().filter(|_| cqe.has_succeeded());
+        let number = self.recv.retire().filter(|_| cqe.has_succeeded() || cqe.is_too_long());
         let outcome = number.and_then(|number| {
             let number = u32::try_from(number).ok()?;
             let buffer = self.supplies.buffer(number).ok()?;
-            let outcome = read(&cqe, buffer.part(0, cqe.byte_len() as usize).ok()?);
+            let len = Some(cqe.byte_len() as usize)
+                .filter(|&len| cqe.has_succeeded() && len <= buffer.len());
+            let outcome = read(&cqe, buffer.part(0, len.unwrap_or(0)).ok()?);
             self.repost(number).ok().map(|()| outcome)
         });
         self.is_broken |= outcome.is_none();

@@ -58,7 +58,8 @@ fn send_queue(card: &mut Card, arena: Arena, [pd, cq, domain]: [Number; 3]) -> R
     let context = input
         .part_mut(create_sq_in::CTX)
         .set(sqc::FLUSH_IN_ERROR_EN, true)
-        .set(sqc::MIN_WQE_INLINE_MODE, INLINE_L2)
+        .set(sqc::MIN_WQE_INLINE_MODE, if card.caps.takes_inline_mode { INLINE_L2 } else { 0 })
+        .set(sqc::TS_FORMAT, card.caps.stamps_sqs)
         .set(sqc::CQN, cq)
         .set(sqc::TIS_LST_SZ, 1u8)
         .set(sqc::TIS_NUM_0, interface);
@@ -80,6 +81,7 @@ fn recv_queue(card: &mut Card, arena: Arena, [pd, cq]: [Number; 2]) -> Result<(N
         // Frames keep their VLAN tags.
         .set(rqc::VSD, true)
         .set(rqc::FLUSH_IN_ERROR_EN, true)
+        .set(rqc::TS_FORMAT, card.caps.stamps_rqs)
         .set(rqc::CQN, cq);
     let spans @ [entries, _] = ring(card, context.part_mut(rqc::WQ), pd, UNIT)?;
     let queue = RecvQueue::new(arena, DEPTH, 1, spans)?;

@@ -2,8 +2,8 @@
 
 use bareverbs::mad::MAD_LEN;
 use bareverbs::{
-    AddressVector, Arena, Error, Grh, MadAddress, Mtu, Port, Qkey, QpAttr, QpMask, QpSizes,
-    QpState, Result, Status,
+    AddressVector, Arena, Error, Grh, MadAddress, Port, Qkey, QpAttr, QpMask, QpSizes, QpState,
+    Result, Status,
 };
 
 use super::channel::{BROKEN, Channel, DEPTH, Supplies};
@@ -20,12 +20,12 @@ impl Management {
     pub(super) fn new(
         card: &mut Card,
         arena: Arena,
-        mtu: Mtu,
+        frame_bytes: u16,
         pd: Number,
         events: Number,
     ) -> Result<Self> {
         // No peer's datagram is too long for a buffer, which would fail the QP.
-        let longest = (mtu.bytes() as usize).saturating_add(Grh::PREFIX_LEN);
+        let longest = usize::from(frame_bytes).saturating_add(Grh::PREFIX_LEN);
         let supplies = Supplies::new(card, pd, events, longest)?;
         let shape = Shape::new(Service::General, QpSizes::new(DEPTH, DEPTH), false, &card.caps)?;
         let span = card.allocate_for_good(shape.dma_bytes())?;

@@ -8,5 +8,6 @@ mod state;
 mod steering;
 mod vport;
 
+pub(crate) use channel::BROKEN;
 pub(crate) use groups::Groups;
 pub(crate) use state::Port;

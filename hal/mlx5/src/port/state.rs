@@ -47,7 +47,7 @@ impl Port {
         let pd = card.create_plain(Kind::PD)?;
         card.keep(Kind::PD, pd)?;
         let ethernet = Ethernet::new(card, arena, config, pd, events)?;
-        let management = Management::new(card, arena, mtu, pd, events)?;
+        let management = Management::new(card, arena, config.frame_bytes(), pd, events)?;
         vport::raise(card)?;
         Ok(Self { identity, interface, mtu, is_up: vport::is_up(card)?, ethernet, management })
     }

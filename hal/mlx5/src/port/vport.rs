@@ -94,6 +94,7 @@ pub(super) fn set_address(
     let ([a, b, low @ ..], mut input) = (mac.octets(), set_roce_address_in::ZERO);
     input
         .set(set_roce_address_in::ROCE_ADDRESS_INDEX, index as u64)
+        .set(set_roce_address_in::VHCA_PORT_NUM, if card.caps.numbers_ports { PORT } else { 0 })
         .part_mut(set_roce_address_in::ROCE_ADDRESS)
         .set_bytes(roce_addr_layout::SOURCE_L3_ADDRESS, &Gid::from(address.ip()).octets())
         .set(roce_addr_layout::VLAN_VALID, address.vlan().is_some())

@@ -70,6 +70,7 @@ impl QpContext {
             .set(qpc::LOG_SQ_SIZE, shape.send_blocks.ilog2())
             .set(qpc::UAR_PAGE, card.uar.number())
             .set(qpc::USER_INDEX, slot as u64)
+            .set(qpc::TS_FORMAT, card.caps.stamps_qps)
             .set(qpc::DBR_ADDR, qp.record.get());
         match srq {
             Some(srq) => context.set(qpc::RQ_TYPE, FROM_SRQ).set(qpc::SRQN_RMPN_XRQN, srq),

@@ -76,6 +76,10 @@ impl Cqe {
         matches!(self.kind(), SENT | WRITE_WITH_IMMEDIATE | RECEIVED | RECEIVED_WITH_IMMEDIATE)
     }
 
+    pub(crate) fn is_too_long(&self) -> bool {
+        self.kind() == RECEIVE_FAILED && self.failure().0 == Status::LocalLengthError
+    }
+
     /// Whether it is of a kind that the driver's requests can end with.
     #[inline]
     pub(super) const fn is_known(&self) -> bool {

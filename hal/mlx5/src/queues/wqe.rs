@@ -85,7 +85,8 @@ pub(super) const END_OF_LIST: Unit =
 
 #[inline]
 fn local(sge: &Sge) -> Unit {
-    let (byte_len, lkey) = (sge.byte_len().into(), sge.lkey().get().into());
+    // 2 GiB is written as 0.
+    let (byte_len, lkey) = ((sge.byte_len() & !INLINE).into(), sge.lkey().get().into());
     transmute!(Local { byte_len, lkey, address: sge.address().into() })
 }
 

@@ -20,7 +20,7 @@ fn step(a: &End, b: &End, state: QpState) -> QpAttr {
 
 #[track_caller]
 fn go_to(a: &mut End, b: &mut End, goal: QpState) {
-    for state in STATES {
+    for state in STATES.into_iter().filter(|&state| state != Sqd || goal == Sqd) {
         a.modify(step(a, b, state));
         if state == goal {
             break;
