@@ -31,6 +31,7 @@
 //! | Waiting, epoll and tokio | [`HostDevice`] |
 //! | Several threads, and progress in the background | [`ThreadedDevice`] |
 //! | What the software adapter runs on | [`link`] |
+//! | A ConnectX with no kernel driver | [`Options::open_vfio`] |
 //! | The kernel's devices, with none of the above | [`rdma_core`] |
 //! | Their management datagrams, and what `ibstat` shows | [`rdma_core::umad`] |
 //! | Testing with no hardware and no real time, on any system | [`sim`] |
@@ -45,6 +46,8 @@ mod pcap;
 #[cfg(target_os = "linux")]
 pub mod rdma_core;
 pub mod sim;
+#[cfg(target_os = "linux")]
+mod vfio;
 
 #[cfg(target_os = "linux")]
 pub use host::{

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod card;
 mod commands;
 mod interrupt;
 mod managed;

@@ -15,6 +15,7 @@ impl Target {
     /// Those of the kernel's adapters that are chosen.
     pub(crate) fn adapters(&self) -> Result<Vec<AdapterSummary>> {
         let wanted = match &self.device {
+            _ if self.is_card() => return Ok(Vec::new()),
             Some(_) if self.is_software_adapter()? => return Ok(Vec::new()),
             Some(wanted) => wanted,
             None => {
@@ -40,15 +41,15 @@ impl Target {
         Ok(vec![adapter])
     }
 
-    /// Lends the software adapter for a moment, unless another device is chosen.
-    pub(crate) fn inspect_software_adapter<T>(
+    /// Lends the software adapter or the card for a moment, unless a kernel device is chosen.
+    pub(crate) fn inspect_own_adapter<T>(
         &self,
         look: impl FnOnce(&mut HostDevice) -> Result<T>,
     ) -> Result<Option<T>> {
-        if self.device.is_some() && !self.is_software_adapter()? {
+        if self.device.is_some() && !self.is_card() && !self.is_software_adapter()? {
             return Ok(None);
         }
-        use_up(self.open_software_adapter(Purpose::Inspect)?, look).map(Some)
+        use_up(self.open_own_adapter(Purpose::Inspect)?, look).map(Some)
     }
 
     /// Lends a device and one of its ports, to ask an InfiniBand fabric or else a RoCE `peer`.
@@ -65,7 +66,7 @@ impl Target {
         };
         let device = match adapter {
             Some(adapter) => Options::new().open_management(&adapter.name)?,
-            None => self.open_software_adapter(peer.map_or(Purpose::Inspect, Purpose::Connect))?,
+            None => self.open_own_adapter(peer.map_or(Purpose::Inspect, Purpose::Connect))?,
         };
         use_up(device, |device| {
             let port = choose_port(device, port)?;

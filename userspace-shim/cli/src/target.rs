@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use bareverbs_shim::link::LinkSpec;
 use bareverbs_shim::{DeviceInfo, HostDevice, Options, SOFTWARE_ADAPTER};
 
+use crate::card::Link;
 use crate::interrupt;
 use crate::output::Usage;
 use crate::peer::unicast;
@@ -19,19 +19,19 @@ const TRIES: u32 = 256;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Device")]
 pub(crate) struct Target {
-    /// The device, by name or GUID [default: bareverbs0, the software adapter].
+    /// The device, by name or GUID, or for vfio by PCI address [default: bareverbs0, the software adapter].
     #[arg(short, long, global = true)]
     pub(crate) device: Option<String>,
     /// The software adapter's link: udp[:PORT], tap[:NAME], packet[:INTERFACE] or
-    /// qemu:LOCAL,REMOTE[,MTU] [default: udp].
+    /// qemu:LOCAL,REMOTE[,MTU]. Or vfio[:MTU], to drive a ConnectX [default: udp].
     #[arg(long, global = true)]
-    link: Option<LinkSpec>,
+    pub(crate) link: Option<Link>,
     /// This side's IP address [default: 127.0.0.1, or for a client one that reaches the server].
     #[arg(long, global = true, value_parser = unicast)]
     pub(crate) addr: Option<IpAddr>,
     /// Write the software adapter's frames to a pcap file.
     #[arg(long, global = true, value_name = "FILE")]
-    pcap: Option<PathBuf>,
+    pub(crate) pcap: Option<PathBuf>,
 }
 
 /// What a device is opened for, which decides its address unless one is given.
@@ -60,6 +60,17 @@ impl Target {
     /// Whether there are options that only opening a device can act on.
     pub(crate) fn needs_opening(&self) -> bool {
         self.link.is_some() || self.addr.is_some() || self.pcap.is_some()
+    }
+
+    /// Lends the chosen device for a moment, or each in turn.
+    pub(crate) fn inspect_each<T>(
+        &self,
+        look: impl Fn(&mut HostDevice) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if self.is_card() {
+            return Ok(vec![use_up(self.open(Purpose::Inspect)?, look)?]);
+        }
+        self.devices()?.iter().map(|device| self.inspect(device, &look)).collect()
     }
 
     /// Lends one of [`devices`](Self::devices) for a moment.
@@ -94,9 +105,9 @@ impl Target {
         }
     }
 
-    /// The name of the chosen device, unless that is the software adapter.
+    /// The name of the chosen device, if it is one of the kernel's.
     fn kernel_device(&self) -> Result<Option<String>> {
-        if self.device.as_ref().is_none_or(|name| name == SOFTWARE_ADAPTER) {
+        if self.is_card() || self.device.as_ref().is_none_or(|name| name == SOFTWARE_ADAPTER) {
             return Ok(None);
         }
         let chosen = self.devices()?.into_iter().next();
@@ -106,8 +117,13 @@ impl Target {
     fn open(&self, purpose: Purpose) -> Result<HostDevice> {
         match self.kernel_device()? {
             Some(name) => self.open_kernel_device(&name, purpose),
-            None => self.open_software_adapter(purpose),
+            None => self.open_own_adapter(purpose),
         }
+    }
+
+    /// The one that this process drives.
+    pub(crate) fn open_own_adapter(&self, purpose: Purpose) -> Result<HostDevice> {
+        if self.is_card() { self.open_card(purpose) } else { self.open_software_adapter(purpose) }
     }
 
     fn open_kernel_device(&self, name: &str, purpose: Purpose) -> Result<HostDevice> {
@@ -125,9 +141,9 @@ impl Target {
         }
     }
 
-    pub(crate) fn open_software_adapter(&self, purpose: Purpose) -> Result<HostDevice> {
+    fn open_software_adapter(&self, purpose: Purpose) -> Result<HostDevice> {
         let open = |address| self.options(Some(address)).open(SOFTWARE_ADAPTER);
-        let own_station = self.link.as_ref().filter(|link| !link.uses_host_address());
+        let own_station = self.software_link().filter(|link| !link.uses_host_address());
         let opened = match (self.addr, own_station, purpose) {
             (Some(address), _, Purpose::Connect(peer)) if address == peer => {
                 return refuse(format!("{peer} is the server's address: give --addr another"));
@@ -155,7 +171,7 @@ impl Target {
 
     pub(crate) fn options(&self, address: Option<IpAddr>) -> Options {
         let options = address.into_iter().fold(Options::new(), Options::with_address);
-        let options = self.link.iter().cloned().fold(options, Options::with_link);
+        let options = self.software_link().into_iter().cloned().fold(options, Options::with_link);
         self.pcap.iter().fold(options, Options::with_capture)
     }
 }

@@ -17,21 +17,37 @@ use super::clock::{now, timespec};
 
 const NEVER: u64 = u64::MAX;
 
+/// A provider's descriptor, which is readable when it has work.
+#[derive(Debug)]
+pub(super) enum Source {
+    /// A poll clears it.
+    Level(OwnedFd),
+    /// An eventfd of interrupts, of which the provider knows nothing.
+    Counter(OwnedFd),
+}
+
+impl AsFd for Source {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        let (Self::Level(descriptor) | Self::Counter(descriptor)) = self;
+        descriptor.as_fd()
+    }
+}
+
 /// An epoll set of the provider's descriptor and a timer.
 #[derive(Debug)]
 pub(super) struct Descriptor {
     set: OwnedFd,
-    source: OwnedFd,
+    source: Source,
     timer: OwnedFd,
     /// When the timer rings, in nanoseconds. Only whoever holds the device changes it.
     alarm: AtomicU64,
 }
 
 impl Descriptor {
-    pub(super) fn new(source: OwnedFd) -> io::Result<Self> {
+    pub(super) fn new(source: Source) -> io::Result<Self> {
         let set = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        for member in [&source, &timer] {
+        for member in [source.as_fd(), timer.as_fd()] {
             epoll::add(&set, member, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         }
         Ok(Self { set, source, timer, alarm: AtomicU64::new(NEVER) })
@@ -40,6 +56,14 @@ impl Descriptor {
     /// The provider's descriptor alone.
     pub(super) fn source(&self) -> BorrowedFd<'_> {
         self.source.as_fd()
+    }
+
+    /// Forgets the interrupts so far. Call it after a sleep, and before the poll that serves them.
+    pub(super) fn acknowledge(&self) {
+        if let Source::Counter(counter) = &self.source {
+            // This fails only if the count is zero already.
+            let _ = rustix::io::read(counter, &mut [0; 8]);
+        }
     }
 
     /// Makes the set readable no later than `deadline`, and silences an alarm that has rung.
@@ -62,6 +86,7 @@ impl Descriptor {
     /// Sleeps until the set is readable, or a signal comes.
     pub(super) fn sleep(&self) {
         let _ = epoll::wait(&self.set, &mut [MaybeUninit::uninit()], None);
+        self.acknowledge();
     }
 }
 

@@ -1,23 +1,25 @@
 //! An open device that one thread owns.
 
 use std::ops::{Deref, DerefMut};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
 use bareverbs::{Device, DeviceAttr, Instant, Result, Shared};
+use bareverbs_mlx5::ConnectXView;
 use bareverbs_roce::{Adapter, AdapterView};
 
 use super::bell::Bell;
 use super::clock::{end_of, has_come, now};
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, Source};
 use super::threaded::{Locked, ThreadedDevice};
 use super::waits::{AnyDevice, TIMED_OUT, short_waits};
 use crate::link::HostLink;
 use crate::rdma_core::umad::Management;
 use crate::rdma_core::{self, RdmaCore};
+use crate::vfio;
 
 /// An open device of any provider, from [`open`](crate::open). It dereferences to a
 /// [`Device`], which has the verbs.
@@ -43,24 +45,29 @@ pub struct HostDevice {
     descriptor: Descriptor,
     bell: Arc<Bell>,
     spin: Duration,
+    /// An event loop may have slept on the descriptor since the last `poll_now`.
+    is_armed: bool,
 }
 
 pub(super) enum Kind {
     Software(Box<Device<Adapter<HostLink>>>),
     Kernel(Box<Device<RdmaCore>>),
     Management(Box<Device<Management>>),
+    Card(Box<vfio::Card>, vfio::Identity),
 }
 
 impl HostDevice {
-    /// `source` is readable when the provider has work.
-    pub(super) fn new(device: Kind, source: OwnedFd) -> io::Result<Self> {
+    pub(super) fn new(device: Kind, source: Source) -> io::Result<Self> {
         let (descriptor, bell) = (Descriptor::new(source)?, Bell::new()?.into());
-        Ok(Self { device, descriptor, bell, spin: Duration::ZERO })
+        Ok(Self { device, descriptor, bell, spin: Duration::ZERO, is_armed: false })
     }
 
     /// [Polls](Device::poll) at the present time, which is that of [`now`](crate::now).
     #[inline]
     pub fn poll_now(&mut self) -> Option<Instant> {
+        if std::mem::take(&mut self.is_armed) {
+            self.descriptor.acknowledge();
+        }
         self.poll(now())
     }
 
@@ -68,6 +75,7 @@ impl HostDevice {
     pub fn arm(&mut self) {
         let deadline = self.prepare_sleep();
         self.descriptor.set_alarm(deadline);
+        self.is_armed = true;
     }
 
     /// Runs the device until `ready` gives a value or an error. A `timeout` of `None` is for ever.
@@ -96,6 +104,7 @@ impl HostDevice {
             }
             let wake_at = Instant::earliest(self.prepare_sleep(), end);
             if !has_come(wake_at) && self.bell.sleep(self.descriptor.source(), wake_at)? {
+                self.descriptor.acknowledge();
                 last_busy = now();
             }
         }
@@ -119,7 +128,16 @@ impl HostDevice {
     pub fn adapter(&mut self) -> Option<AdapterView<'_, HostLink>> {
         match &mut self.device {
             Kind::Software(device) => Some(device.view()),
-            Kind::Kernel(_) | Kind::Management(_) => None,
+            _ => None,
+        }
+    }
+
+    /// The driver's view of a card from [`open_vfio`](crate::Options::open_vfio); `None` for any other
+    /// device.
+    pub fn card(&mut self) -> Option<ConnectXView<'_>> {
+        match &mut self.device {
+            Kind::Card(device, _) => Some(device.view()),
+            _ => None,
         }
     }
 
@@ -134,6 +152,9 @@ impl HostDevice {
         match self.device {
             Kind::Software(_) | Kind::Management(_) => Ok(attr),
             Kind::Kernel(_) => rdma_core::driver_attr(attr.name().as_str()),
+            Kind::Card(_, vfio::Identity { part, revision }) => {
+                Ok(attr.with_vendor_part_id(part).with_hardware_version(revision))
+            }
         }
     }
 
@@ -147,6 +168,7 @@ impl HostDevice {
             Kind::Software(device) => Box::new(Shared::with_lock(*device, Mutex::new(()))),
             Kind::Kernel(device) => Box::new(Shared::with_lock(*device, Mutex::new(()))),
             Kind::Management(device) => Box::new(Shared::with_lock(*device, Mutex::new(()))),
+            Kind::Card(device, _) => Box::new(Shared::with_lock(*device, Mutex::new(()))),
         };
         ThreadedDevice::spawn(device, self.descriptor, self.spin)
     }
@@ -161,6 +183,7 @@ impl Deref for HostDevice {
             Kind::Software(device) => &**device,
             Kind::Kernel(device) => &**device,
             Kind::Management(device) => &**device,
+            Kind::Card(device, _) => &**device,
         }
     }
 }
@@ -172,6 +195,7 @@ impl DerefMut for HostDevice {
             Kind::Software(device) => &mut **device,
             Kind::Kernel(device) => &mut **device,
             Kind::Management(device) => &mut **device,
+            Kind::Card(device, _) => &mut **device,
         }
     }
 }

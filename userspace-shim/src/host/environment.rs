@@ -55,6 +55,7 @@ impl Options {
     ///
     /// `InvalidInput` if the options do not suit the software adapter, and any from making the file.
     pub fn pass_to(&self, command: &mut Command) -> io::Result<()> {
+        self.refuse_link_mtu()?;
         station(self.station()?.1)?;
         self.loss.map(|(loss, _)| check_loss(loss)).transpose()?;
         let capture = self.capture.as_ref().map(path::absolute).transpose()?;

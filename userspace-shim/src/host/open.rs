@@ -11,9 +11,11 @@ use bareverbs_roce::Config;
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::clock::now;
+use super::descriptor::Source;
 use super::device::{HostDevice, Kind};
 use crate::link::{LinkSpec, mac_for, station};
 use crate::rdma_core::{self, umad};
+use crate::vfio;
 
 /// The name of the software adapter, which every machine has.
 pub const SOFTWARE_ADAPTER: &str = "bareverbs0";
@@ -21,6 +23,8 @@ pub const SOFTWARE_ADAPTER: &str = "bareverbs0";
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 /// A host has memory to spare, and often more peers than a board.
 const NEIGHBOURS: usize = 256;
+/// So that a card's view can add some.
+const CARD_ADDRESSES: usize = 4;
 
 /// The software adapter, and then the kernel's devices if rdma-core is installed.
 ///
@@ -97,6 +101,7 @@ pub struct Options {
     /// The probability, and the seed.
     pub(super) loss: Option<(f64, u64)>,
     has_link_local: bool,
+    link_mtu: Option<u16>,
 }
 
 impl Options {
@@ -110,6 +115,7 @@ impl Options {
             joins_capture: false,
             loss: None,
             has_link_local: false,
+            link_mtu: None,
         }
     }
 
@@ -127,8 +133,8 @@ impl Options {
         self
     }
 
-    /// Sets the software adapter's address. On UDP it is one of this machine's, and each open
-    /// adapter needs its own; all of 127.0.0.0/8 will do.
+    /// Sets the address of the software adapter or of a card. On UDP it is one of this machine's, and
+    /// each open adapter needs its own; all of 127.0.0.0/8 will do.
     #[must_use]
     pub fn with_address(mut self, address: impl Into<IpAddr>) -> Self {
         self.address = Some(address.into());
@@ -157,6 +163,14 @@ impl Options {
         self
     }
 
+    /// Sets the largest IP packet on the link of a [card](Self::open_vfio), from 352 bytes up; 1500
+    /// otherwise. That carries an RDMA MTU of 1024, and 4192 carries 4096.
+    #[must_use]
+    pub const fn with_link_mtu(mut self, bytes: u16) -> Self {
+        self.link_mtu = Some(bytes);
+        self
+    }
+
     /// Like [`devices`], with the GUID that the software adapter has at this address.
     ///
     /// # Errors
@@ -178,6 +192,7 @@ impl Options {
     /// `InvalidInput` if the options do not suit it; and those of [`LinkSpec::open`], such as
     /// `AddrInUse` and `PermissionDenied`.
     pub fn open<'a>(&self, device: impl Into<DeviceSelector<'a>>) -> io::Result<HostDevice> {
+        self.refuse_link_mtu()?;
         let selector = device.into();
         if self.software_adapter()?.matches(selector) {
             return self.open_software_adapter();
@@ -185,7 +200,7 @@ impl Options {
         let name = find_kernel_device(selector)?.name;
         self.suit_kernel_device(&name)?;
         let (device, source) = rdma_core::open(&name, &self.capacity)?;
-        HostDevice::new(Kind::Kernel(Box::new(device)), source)
+        HostDevice::new(Kind::Kernel(Box::new(device)), Source::Level(source))
     }
 
     /// Opens one of the kernel's adapters for agents and queries only, through
@@ -195,9 +210,66 @@ impl Options {
     ///
     /// `InvalidInput` if the options do not suit it, and those of [`umad::open`].
     pub fn open_management(&self, adapter: &str) -> io::Result<HostDevice> {
+        self.refuse_link_mtu()?;
         self.suit_kernel_device(adapter)?;
         let (device, source) = umad::open(adapter, &self.capacity)?;
-        HostDevice::new(Kind::Management(Box::new(device)), source)
+        HostDevice::new(Kind::Management(Box::new(device)), Source::Level(source))
+    }
+
+    /// Resets and opens a ConnectX-5 or later that is bound to vfio-pci, with [`bareverbs_mlx5`] as its
+    /// driver. **That has been run on a model of the card only.**
+    ///
+    /// The card needs an address that is free on its network. Its link may come up only seconds later,
+    /// with a `PortActive` event. Its memory, and all that is registered, counts as locked.
+    ///
+    /// ```no_run
+    /// let options = bareverbs_shim::Options::new().with_address([192, 0, 2, 7]).with_link_mtu(4200);
+    /// let mut device = options.open_vfio("0000:03:00.0")?;
+    /// println!("{:?}", device.card().map(|card| card.mac()));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Each is one line that says what to do.
+    ///
+    /// | Kind | Why |
+    /// |---|---|
+    /// | `InvalidInput` | That is no PCI address, or the options do not suit a card. |
+    /// | `NotFound` | There is no such device. |
+    /// | `Unsupported` | It is no such card, or is behind no IOMMU. |
+    /// | `ResourceBusy` | It is not bound to vfio-pci, its IOMMU group is shared, or another process has it. |
+    /// | `PermissionDenied` | The group's file in `/dev/vfio` is another user's. |
+    /// | `OutOfMemory` | The limit on locked memory is too low. |
+    ///
+    /// And those of [`bareverbs_mlx5::open`].
+    pub fn open_vfio(&self, pci_address: &str) -> io::Result<HostDevice> {
+        self.refuse_loss()?;
+        let invalid = |why| Err(io::Error::new(ErrorKind::InvalidInput, why));
+        let address = match self.address {
+            _ if self.link.is_some() => {
+                return invalid("a card has its own port, so it takes no link");
+            }
+            _ if self.capture.is_some() => {
+                return invalid(
+                    "a card's traffic cannot be captured here: capture at the peer or the switch",
+                );
+            }
+            None => return invalid("a card needs an address: give a free one on its network"),
+            Some(address) => address,
+        };
+        let config = bareverbs_mlx5::Config::new(self.capacity)
+            .with_neighbours(NEIGHBOURS)
+            .with_addresses(CARD_ADDRESSES);
+        let config = self.link_mtu.map_or(config, |bytes| config.with_link_mtu(bytes));
+        let vfio::Opened { device, identity, interrupts } =
+            vfio::open(pci_address, address.into(), seed()?, config)?;
+        HostDevice::new(Kind::Card(Box::new(device), identity), Source::Counter(interrupts))
+    }
+
+    pub(super) fn refuse_link_mtu(&self) -> io::Result<()> {
+        let message = "only a card that is opened through VFIO takes a link MTU";
+        self.link_mtu.map_or(Ok(()), |_| Err(io::Error::new(ErrorKind::InvalidInput, message)))
     }
 
     fn suit_kernel_device(&self, name: &str) -> io::Result<()> {
@@ -254,7 +326,7 @@ impl Options {
             device.poll(now());
             while device.next_event().is_some() {}
         }
-        HostDevice::new(Kind::Software(Box::new(device)), source)
+        HostDevice::new(Kind::Software(Box::new(device)), Source::Level(source))
     }
 }
 

@@ -9,4 +9,5 @@ mod opening;
 mod rig;
 mod soft_roce;
 mod threaded;
+mod vfio;
 mod waits;

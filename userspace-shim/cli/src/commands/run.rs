@@ -40,6 +40,8 @@ pub(crate) struct Arguments {
 pub(super) fn run(target: &Target, arguments: &Arguments) -> Result<()> {
     if let Some(name) = target.device.as_ref().filter(|name| *name != SOFTWARE_ADAPTER) {
         return refuse(format!("run gives programs {SOFTWARE_ADAPTER}, not {name}"));
+    } else if target.is_card() {
+        return refuse(format!("run gives programs {SOFTWARE_ADAPTER}, not a card"));
     }
     let mut options = target.options(target.addr);
     if let Some(loss) = arguments.loss {

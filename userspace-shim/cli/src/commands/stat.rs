@@ -44,7 +44,7 @@ struct AdapterPort {
 
 pub(super) fn run(target: &Target, arguments: &Arguments) -> Result<()> {
     let kernels = target.adapters()?;
-    let own = target.inspect_software_adapter(Adapter::of_device)?;
+    let own = target.inspect_own_adapter(Adapter::of_device)?;
     let adapters = own.into_iter().chain(kernels.iter().map(Adapter::of_summary));
     if arguments.json {
         return say!("{:#}", Value::from_iter(adapters.map(|adapter| adapter.to_json())));
@@ -54,13 +54,15 @@ pub(super) fn run(target: &Target, arguments: &Arguments) -> Result<()> {
 
 impl Adapter {
     fn of_device(device: &mut HostDevice) -> Result<Self> {
-        let attr = device.query_device()?;
+        let attr = device.driver_attr()?;
+        let model =
+            device.card().map_or("software".into(), |_| format!("MT{}", attr.vendor_part_id()));
         let ports =
             (1..=attr.port_count()).map(|port| AdapterPort::of_device(device, Port::new(port)));
         Ok(Self {
             name: attr.name().to_string(),
             node_type: NodeType::Adapter,
-            model: "software".into(),
+            model,
             firmware_version: attr.firmware_version().to_string(),
             hardware_version: attr.hardware_version().to_string(),
             node_guid: attr.node_guid(),

@@ -44,9 +44,8 @@ impl Layout {
 
 /// What the compiler says against `facts`.
 fn objections(facts: &[String]) -> Option<String> {
-    let mut program =
-        "#include <stddef.h>\n#include <infiniband/umad.h>\n#include <rdma/rdma_cma.h>\n"
-            .to_owned();
+    let headers = ["stddef.h", "infiniband/umad.h", "rdma/rdma_cma.h", "linux/vfio.h"];
+    let mut program = headers.map(|header| format!("#include <{header}>\n")).concat();
     program.extend(facts.iter().map(|fact| format!("_Static_assert({fact}, \"{fact}\");\n")));
     let mut compiler = Command::new("cc")
         .args(["-fsyntax-only", "-x", "c", "-"])
@@ -84,4 +83,13 @@ fn declarations_match_the_installed_rdma_core() {
     Verbs::load().unwrap();
     RdmaCm::load().unwrap();
     Umad::load().unwrap();
+}
+
+#[test]
+#[ignore = "needs cc and the headers; `cargo xtask test` runs it"]
+fn requests_match_the_installed_vfio_header() {
+    use crate::vfio::sys::{REQUESTS, code};
+
+    let facts = REQUESTS.iter().map(|&(name, request)| format!("{name} == {}", code(request)));
+    assert_eq!(objections(&Vec::from_iter(facts)), None);
 }

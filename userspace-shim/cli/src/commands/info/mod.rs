@@ -35,14 +35,11 @@ struct PortReport {
 }
 
 pub(super) fn run(target: &Target, arguments: &Arguments) -> Result<()> {
-    let mut reports = Vec::new();
-    for listed in target.devices()? {
-        reports.push(target.inspect(&listed, |device| {
-            let attr = device.driver_attr()?;
-            let ports = (1..=attr.port_count()).map(|port| query_port(device, Port::new(port)));
-            Ok(Report { attr, ports: ports.collect::<Result<_>>()? })
-        })?);
-    }
+    let reports = target.inspect_each(|device| {
+        let attr = device.driver_attr()?;
+        let ports = (1..=attr.port_count()).map(|port| query_port(device, Port::new(port)));
+        Ok(Report { attr, ports: ports.collect::<Result<_>>()? })
+    })?;
     if arguments.json {
         return say!("{:#}", Value::from_iter(reports.iter().map(Report::to_json)));
     }
