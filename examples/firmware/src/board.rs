@@ -32,12 +32,19 @@ impl Board {
             }
         }
         let (slot, net) = net.ok_or(Error::Missing("virtio-net-device"))?;
-        let rng = rng.ok_or(Error::Missing("virtio-rng-device"))?;
         Ok(Self { seed: read_seed(rng)?, nic: Nic::new(slot, net, mtu)? })
     }
 }
 
-fn read_seed(transport: MmioTransport<'static>) -> Result<[u8; 16], Error> {
+/// In place of [`Board::take`], for a board that has no virtio NIC.
+#[cfg(feature = "connectx")]
+pub(crate) fn take_seed() -> Result<[u8; 16], Error> {
+    let mut devices = machine::take_virtio_devices().ok_or(Error::Taken)?.map(|(_, device)| device);
+    read_seed(devices.find(|device| device.device_type() == DeviceType::EntropySource))
+}
+
+fn read_seed(transport: Option<MmioTransport<'static>>) -> Result<[u8; 16], Error> {
+    let transport = transport.ok_or(Error::Missing("virtio-rng-device"))?;
     let mut rng = VirtIORng::<StaticDma, _>::new(transport)?;
     let mut seed = [0; 16];
     let mut filled = 0;

@@ -1,5 +1,5 @@
-//! Memory for virtio rings. The machine has no MMU or IOMMU in use and its DMA is coherent, so a
-//! bus address is just a pointer.
+//! Memory for virtio rings. The machines translate no address and their DMA is coherent, so a bus
+//! address is just a pointer.
 
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering};

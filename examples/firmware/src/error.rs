@@ -13,6 +13,8 @@ pub enum Error {
     Missing(&'static str),
     /// A device refused to be set up.
     Virtio(virtio_drivers::Error),
+    /// The ConnectX cannot be used, for this reason.
+    Card(&'static str),
     /// The host gave no command line, or one that is too long or not UTF-8.
     CommandLine,
 }
@@ -30,6 +32,7 @@ impl fmt::Display for Error {
             Self::Mtu(mtu) => write!(out, "the NIC does not support an MTU of {mtu}"),
             Self::Missing(device) => write!(out, "QEMU needs `-device {device}`"),
             Self::Virtio(error) => write!(out, "virtio: {error}"),
+            Self::Card(reason) => write!(out, "no usable ConnectX: {reason}"),
             Self::CommandLine => out.write_str("the command line is absent, too long or not UTF-8"),
         }
     }

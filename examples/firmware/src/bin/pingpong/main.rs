@@ -39,7 +39,8 @@ const USAGE: Error = Error::new(
      TOOL SIZE COUNT client ADDRESS:PORT or join GROUP PORT",
 );
 
-#[entry]
+entry!(main);
+
 fn main() -> ! {
     let outcome = run(unwrap!(CommandLine::read()).args());
     if let Err(failure) = outcome {

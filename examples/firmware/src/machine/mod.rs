@@ -1,28 +1,24 @@
-//! QEMU's riscv32 `virt` machine: its address map, clock and interrupts.
+//! QEMU's `virt` machines: their clocks, interrupts and virtio slots.
 //!
-//! No interrupt is ever taken. With `mstatus.MIE` clear, a pending interrupt still ends `wfi`, and
-//! it stays pending until [`sleep_until`] clears it. So one that arrives just before the sleep is
-//! not lost, and no handler shares state with the program.
+//! No interrupt is ever taken. While the CPU masks it, a pending interrupt still ends `wfi`, and it
+//! stays pending until [`sleep_until`] clears it. So one that arrives just before the sleep is not
+//! lost, and no handler shares state with the program.
+
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod aarch64;
+#[cfg(target_arch = "riscv32")]
+mod riscv32;
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use riscv::register::{mcause, mepc, mie, mtval, time};
 use virtio_drivers::transport::mmio::MmioTransport;
 
-const NANOS_PER_TICK: u64 = 100;
+#[cfg(target_arch = "aarch64")]
+use self::aarch64 as arch;
+#[cfg(target_arch = "riscv32")]
+use self::riscv32 as arch;
 
-const TIMER_COMPARE_LOW: Register = Register(0x0200_4000);
-const TIMER_COMPARE_HIGH: Register = Register(0x0200_4004);
-
-// The interrupt controller, as hart 0 sees it in machine mode.
-const PLIC_PRIORITIES: usize = 0x0c00_0000;
-const PLIC_ENABLE: Register = Register(0x0c00_2000);
-const PLIC_THRESHOLD: Register = Register(0x0c20_0000);
-const PLIC_CLAIM: Register = Register(0x0c20_0004);
-
-const VIRTIO_BASE: usize = 0x1000_0000;
-const VIRTIO_STRIDE: usize = 0x1000;
 const VIRTIO_SIZE: usize = 0x200;
 const VIRTIO_INTERRUPT_STATUS: usize = 0x60;
 const VIRTIO_INTERRUPT_ACK: usize = 0x64;
@@ -30,13 +26,29 @@ const VIRTIO_CONFIG: usize = 0x100;
 
 static STAY_AWAKE: AtomicBool = AtomicBool::new(false);
 
-/// Nanoseconds since the board started. This never goes back.
-pub fn now() -> u64 {
-    time::read64() * NANOS_PER_TICK
+// SAFETY: `entry!` defines it with this type.
+unsafe extern "Rust" {
+    safe fn image_main() -> !;
 }
 
-/// Halts the CPU until [`now`] reaches `deadline`, or the NIC has news: a frame, room to transmit
-/// or a change of carrier.
+/// Names the `fn() -> !` that runs once the machine has started.
+#[macro_export]
+macro_rules! entry {
+    ($main:path) => {
+        #[unsafe(no_mangle)]
+        fn image_main() -> ! {
+            $main()
+        }
+    };
+}
+
+/// Nanoseconds since the board started. This never goes back.
+pub fn now() -> u64 {
+    arch::now()
+}
+
+/// Halts the CPU until [`now`] reaches `deadline`, a card interrupts, or the NIC has news: a frame,
+/// room to transmit or a change of carrier.
 ///
 /// News since the last call counts, as do frames that wait unread, so a loop that polls and then
 /// sleeps misses nothing. It may return early.
@@ -44,24 +56,12 @@ pub fn sleep_until(deadline: Option<u64>) {
     if STAY_AWAKE.load(Ordering::Relaxed) {
         return;
     }
-    let tick = deadline.map_or(u64::MAX, |nanos| nanos.div_ceil(NANOS_PER_TICK));
-    // The timer's interrupt follows the comparison, so a half-written value leaves no trace.
-    TIMER_COMPARE_HIGH.write((tick >> 32) as u32);
-    TIMER_COMPARE_LOW.write((tick & 0xffff_ffff) as u32);
-    // SAFETY: `mstatus.MIE` stays clear, so these sources only end `wfi` and run no handler.
-    unsafe {
-        mie::set_mtimer();
-        mie::set_mext();
-    }
-    riscv::asm::wfi();
-
-    let source = PLIC_CLAIM.read();
-    if let Some(slot) = VirtioSlot::all().find(|slot| slot.0 == source) {
-        slot.register(VIRTIO_INTERRUPT_ACK).write(slot.register(VIRTIO_INTERRUPT_STATUS).read());
-        PLIC_CLAIM.write(source);
-    }
-    // The caller must look at the rings only after the acknowledgement has reached the device.
-    riscv::asm::fence();
+    arch::sleep_until(deadline, |source| {
+        if let Some(slot) = VirtioSlot::all().find(|slot| slot.interrupt() == source) {
+            let status = slot.register(VIRTIO_INTERRUPT_STATUS).read();
+            slot.register(VIRTIO_INTERRUPT_ACK).write(status);
+        }
+    });
 }
 
 /// Tells [`sleep_until`] whether there is work that no interrupt will announce.
@@ -86,20 +86,30 @@ pub(crate) fn take_virtio_devices()
     }))
 }
 
-/// A place for a virtio device, known by its interrupt number.
+/// A source's number at the machine's interrupt controller.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Interrupt(u32);
+
+/// Where a machine has its virtio devices. Their interrupts have consecutive numbers.
+struct VirtioSlots {
+    count: u32,
+    base: usize,
+    stride: usize,
+    first_interrupt: Interrupt,
+}
+
+/// A place for a virtio device.
 #[derive(Clone, Copy)]
 pub(crate) struct VirtioSlot(u32);
 
 impl VirtioSlot {
     fn all() -> impl Iterator<Item = Self> {
-        (1..=8).map(Self)
+        (0..arch::VIRTIO.count).map(Self)
     }
 
     /// Lets the device's interrupt end [`sleep_until`].
     pub(crate) fn wake_on_interrupt(self) {
-        PLIC_ENABLE.write(PLIC_ENABLE.read() | 1 << self.0);
-        PLIC_THRESHOLD.write(0);
-        Register(PLIC_PRIORITIES + 4 * self.0 as usize).write(1);
+        arch::enable(self.interrupt());
     }
 
     /// Reads the 16-bit field at byte `OFFSET` of the device's configuration.
@@ -111,8 +121,12 @@ impl VirtioSlot {
         unsafe { field.read_volatile() }
     }
 
+    fn interrupt(self) -> Interrupt {
+        Interrupt(arch::VIRTIO.first_interrupt.0 + self.0)
+    }
+
     fn address(self) -> usize {
-        VIRTIO_BASE + VIRTIO_STRIDE * self.0 as usize
+        arch::VIRTIO.base + arch::VIRTIO.stride * self.0 as usize
     }
 
     fn register(self, offset: usize) -> Register {
@@ -134,12 +148,13 @@ impl Register {
         // SAFETY: as for `read`. None of these registers makes a device touch memory.
         unsafe { ptr::with_exposed_provenance_mut::<u32>(self.0).write_volatile(value) }
     }
-}
 
-/// Replaces riscv-rt's handler, which would spin in silence.
-// SAFETY: riscv-rt reserves this name for a function of this type, and nothing else defines it.
-#[unsafe(export_name = "ExceptionHandler")]
-extern "C" fn exception(_: &riscv_rt::TrapFrame) -> ! {
-    let cause = mcause::read().code();
-    panic!("exception {cause} at {:#x}, with mtval {:#x}", mepc::read(), mtval::read())
+    /// In an array that starts with this one.
+    fn nth(self, index: u32) -> Self {
+        Self(self.0 + 4 * index as usize)
+    }
+
+    fn set_bits(self, bits: u32) {
+        self.write(self.read() | bits);
+    }
 }
