@@ -23,13 +23,15 @@ enum Command {
     /// Install and cache what the QEMU runs need. They also do this themselves.
     Setup,
     /// Run the firmware against Linux's rping, in both roles.
-    Demo,
+    Demo(commands::demo::Options),
     /// Run the firmware against Linux's RC, UC, UD and SRQ pingpong tools, in both roles.
     Pingpong,
     /// Run the software adapter against ucmatose, udaddy, mckey and libibumad, in both roles.
     Management,
     /// Run Linux's mlx5 driver on the ConnectX model, and check field offsets against its header.
     Connectx,
+    /// Run the command on the ConnectX model through VFIO, in a guest with an IOMMU.
+    Vfio,
     /// Run every check.
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
@@ -55,10 +57,11 @@ fn run(command: Command) -> Result<()> {
     let project = Project::locate()?;
     match command {
         Command::Setup => commands::setup::run(&project),
-        Command::Demo => commands::demo::run(&project),
+        Command::Demo(options) => commands::demo::run(&project, &options),
         Command::Pingpong => commands::pingpong::run(&project),
         Command::Management => commands::management::run(&project),
         Command::Connectx => commands::connectx::run(&project),
+        Command::Vfio => commands::vfio::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),

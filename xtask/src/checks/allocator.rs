@@ -21,10 +21,10 @@ pub(crate) fn check_absent<const N: usize>(
     Image::build(project, target, names, Profile::Debug)?.iter().try_for_each(search)
 }
 
-fn search(Image { name, elf }: &Image) -> Result<()> {
+fn search(Image { name, elf, .. }: &Image) -> Result<()> {
     let bytes = fs::read(elf)?;
     let elf = object::File::parse(&*bytes)?;
-    ensure!(elf.symbol_by_name("main").is_some(), "{name} has no symbols to search");
+    ensure!(elf.symbol_by_name("image_main").is_some(), "{name} has no symbols to search");
     let mut symbols = elf.symbols().filter_map(|symbol| symbol.name().ok());
     if let Some(symbol) = symbols.find(|symbol| symbol.contains(ENTRY_POINT)) {
         bail!("{name} links a global allocator: {symbol}");

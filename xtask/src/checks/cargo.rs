@@ -10,8 +10,8 @@ use crate::process::Process;
 use crate::project::Project;
 use crate::setup::{CrossTarget, Lab};
 
-const NO_STD_CRATES: [&str; 4] =
-    ["bareverbs", "bareverbs-hal", "bareverbs-roce", "bareverbs-examples"];
+const NO_STD_CRATES: [&str; 5] =
+    ["bareverbs", "bareverbs-hal", "bareverbs-roce", "bareverbs-mlx5", "bareverbs-examples"];
 
 const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 
@@ -49,9 +49,11 @@ pub(crate) fn test(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Needs a C compiler and rdma-core's headers.
+/// Needs a C compiler, and rdma-core's headers and Linux's.
 pub(crate) fn c_headers(project: &Project) -> Result<()> {
-    ignored_test(&project.shell()?, "--lib", "declarations_match_the_installed_rdma_core")
+    let sh = project.shell()?;
+    ignored_test(&sh, "--lib", "declarations_match_the_installed_rdma_core")?;
+    ignored_test(&sh, "--lib", "requests_match_the_installed_vfio_header")
 }
 
 /// Needs a C compiler.
@@ -102,14 +104,29 @@ pub(crate) fn no_std(project: &Project, target: &CrossTarget) -> Result<()> {
     Ok(())
 }
 
+/// Checks all the crates at once with all those features, for the code that only `target` has.
+pub(crate) fn no_std_together(project: &Project, target: &CrossTarget) -> Result<()> {
+    let sh = project.shell()?;
+    let mut clippy = target.apply(cmd!(sh, "cargo clippy --lib --no-default-features"));
+    for package in NO_STD_CRATES {
+        let features = project.features(package)?.into_iter().filter(|feature| feature != "std");
+        clippy = clippy
+            .args(["-p", package])
+            .args(features.map(|feature| format!("--features={package}/{feature}")));
+    }
+    Ok(clippy.args(DENY_WARNINGS).run()?)
+}
+
 /// `--all-targets` would ask for the test harness, which needs an operating system.
 pub(crate) fn firmware_clippy(project: &Project, target: &CrossTarget) -> Result<()> {
     let sh = project.firmware_shell()?;
-    Ok(target.apply(cmd!(sh, "cargo clippy --all-features")).args(DENY_WARNINGS).run()?)
+    let features = target.arch.firmware_features();
+    Ok(target.apply(cmd!(sh, "cargo clippy {features...}")).args(DENY_WARNINGS).run()?)
 }
 
 pub(crate) fn firmware_doc(project: &Project, target: &CrossTarget) -> Result<()> {
     let sh = project.firmware_shell()?;
-    let doc = target.apply(cmd!(sh, "cargo doc --no-deps --all-features"));
+    let features = target.arch.firmware_features();
+    let doc = target.apply(cmd!(sh, "cargo doc --no-deps {features...}"));
     Ok(doc.env("CARGO_ENCODED_RUSTDOCFLAGS", target.encode_flags(&["-Dwarnings"])).run()?)
 }

@@ -30,8 +30,19 @@ pub(crate) struct Rig<'a> {
 }
 
 /// One word for the guest's shell.
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Builds the shim's tests, and gives the word for the guest's shell that runs them.
+pub(super) fn shim_tests(project: &Project) -> Result<String> {
+    let sh = project.shell()?;
+    let built =
+        cmd!(sh, "cargo test --workspace --test host --no-run --message-format json").read()?;
+    let messages = built.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let mut tests = messages.filter(|message| message["target"]["name"] == "host");
+    let test = tests.find_map(|message| Some(quoted(message["executable"].as_str()?)));
+    test.context("cargo names no test program")
 }
 
 impl<'a> Rig<'a> {
@@ -84,13 +95,7 @@ impl<'a> Rig<'a> {
 
     /// Runs the shim's `count` tests in `module`, which need Soft-RoCE, so plain `cargo test` skips them.
     fn test_shim(&mut self, project: &Project, module: &str, count: u32) -> Result<()> {
-        let sh = project.shell()?;
-        let built =
-            cmd!(sh, "cargo test --workspace --test host --no-run --message-format json").read()?;
-        let messages = built.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let mut tests = messages.filter(|message| message["target"]["name"] == "host");
-        let test = tests.find_map(|message| Some(quoted(message["executable"].as_str()?)));
-        let test = test.context("cargo names no test program")?;
+        let test = shim_tests(project)?;
         let output = self.read(&format!("{test} --ignored {module}::"))?;
         ensure!(output.contains(&format!("ok. {count} passed")), "{output}");
         Ok(())

@@ -8,70 +8,104 @@ use anyhow::{Context, Result};
 use super::capture;
 use super::rping::{Role, Rping};
 use crate::image::Image;
-use crate::qemu::{Cable, Firmware, Guest, Mtu};
+use crate::project::Project;
+use crate::qemu::{Cable, Card, Firmware, Guest, Mtu};
 use crate::setup::Lab;
 use crate::ui;
 
 const PINGS: usize = 3;
 
-/// Each size has a port of its own, so that no server meets what an earlier one left behind.
+/// Besides its interrupt, only a health check every 2 s wakes the driver. A firmware that missed the
+/// one would take minutes over this many pings, and run into the time limit.
+const MANY_PINGS: usize = 50;
+
+/// Each case has a port of its own, so that no server meets what an earlier one left behind.
 const FIRST_PORT: u16 = 7174;
 
-pub(crate) fn run(lab: &Lab, image: &Image, mtu: Mtu, pcap: &Path) -> Result<()> {
-    let cable = Cable::new()?;
-    let guest = Guest::boot(lab, &cable.guest_end(), mtu, pcap)?;
-    let mut rig = Rig { lab, image, mtu, cable: &cable, guest };
-
-    // rping's least and greatest, both sides of one full packet, and a length that needs padding.
-    let sizes = [23, mtu.rdma_payload(), mtu.rdma_payload() + 1, 4099, 65535];
-    for (size, port) in sizes.into_iter().zip(FIRST_PORT..) {
-        rig.firmware_serves(size, port)
-            .with_context(|| format!("firmware as server, {size} bytes"))?;
-        rig.linux_serves(size, port)
-            .with_context(|| format!("firmware as client, {size} bytes"))?;
+/// Runs images for virtio-net, one after another against one guest.
+pub(crate) fn run(lab: &Lab, images: &[&Image], mtu: Mtu, pcap: &Path) -> Result<()> {
+    let mut rig = Rig::boot(lab, None, mtu, pcap)?;
+    for image in images {
+        rig.every_size(image).with_context(|| format!("on {}", image.arch.name()))?;
     }
+    rig.finish(pcap)
+}
 
-    // The capture is complete only once the guest's QEMU has stopped.
-    rig.guest.power_off()?;
-    capture::check(&lab.tshark, pcap, mtu)
+/// Runs the image for a ConnectX, with a new model of one at each boot.
+pub(crate) fn run_on_card(project: &Project, lab: &Lab, image: &Image, pcap: &Path) -> Result<()> {
+    let server = Card::build(project)?;
+    let mut rig = Rig::boot(lab, Some(&server), Mtu::Standard, pcap)?;
+    rig.every_size(image)?;
+    rig.both_roles(image, 64, MANY_PINGS)?;
+    rig.finish(pcap)
 }
 
 struct Rig<'a> {
     lab: &'a Lab,
-    image: &'a Image,
+    card_server: Option<&'a Path>,
     mtu: Mtu,
-    cable: &'a Cable,
     guest: Guest,
+    cable: Cable,
+    next_port: u16,
 }
 
-impl Rig<'_> {
-    fn firmware_serves(&mut self, size: usize, port: u16) -> Result<()> {
+impl<'a> Rig<'a> {
+    fn boot(lab: &'a Lab, card_server: Option<&'a Path>, mtu: Mtu, pcap: &Path) -> Result<Self> {
+        let cable = Cable::new()?;
+        let guest = Guest::boot(lab, &cable.guest_end(), mtu, pcap)?;
+        Ok(Self { lab, card_server, mtu, guest, cable, next_port: FIRST_PORT })
+    }
+
+    fn finish(self, pcap: &Path) -> Result<()> {
+        // The capture is complete only once the guest's QEMU has stopped.
+        self.guest.power_off()?;
+        capture::check(&self.lab.tshark, pcap, self.mtu)
+    }
+
+    fn every_size(&mut self, image: &Image) -> Result<()> {
+        // rping's least and greatest, both sides of one full packet, and a length that needs padding.
+        let full = self.mtu.rdma_payload();
+        [23, full, full + 1, 4099, 65535]
+            .into_iter()
+            .try_for_each(|size| self.both_roles(image, size, PINGS))
+    }
+
+    fn both_roles(&mut self, image: &Image, size: usize, count: usize) -> Result<()> {
+        let port = self.next_port;
+        self.next_port += 1;
+        let rping =
+            |role, server| Rping { role, server: SocketAddrV4::new(server, port), size, count };
+        self.firmware_serves(image, &rping(Role::Client, Firmware::ADDRESS))
+            .with_context(|| format!("firmware as server, {size} bytes"))?;
+        self.linux_serves(image, &rping(Role::Server, Guest::ADDRESS))
+            .with_context(|| format!("firmware as client, {size} bytes"))
+    }
+
+    fn firmware_serves(&mut self, image: &Image, rping: &Rping) -> Result<()> {
+        let Rping { server, size, count, .. } = rping;
         ui::heading(&format!("Linux pings the firmware with {size} bytes"));
-        let server = SocketAddrV4::new(Firmware::ADDRESS, port);
-        let mut firmware = self.boot_firmware(&format!("server {port}"))?;
+        let mut firmware = self.boot_firmware(image, &format!("server {}", server.port()))?;
         firmware.wait_for(&format!("listening on {server}"))?;
-        if port == FIRST_PORT {
+        if server.port() == FIRST_PORT {
             self.icmp_ping()?;
         }
 
-        let rping = Rping { role: Role::Client, server, size, count: PINGS };
         let output = self.guest.run(&rping.command())?;
         output.show();
         rping.check(&output)?;
-        firmware.wait_for(&format!("served {PINGS} pings"))?;
+        firmware.wait_for(&format!("served {count} pings"))?;
         firmware.expect_success()
     }
 
-    fn linux_serves(&mut self, size: usize, port: u16) -> Result<()> {
+    fn linux_serves(&mut self, image: &Image, rping: &Rping) -> Result<()> {
+        let Rping { server, size, count, .. } = rping;
         ui::heading(&format!("The firmware pings Linux with {size} bytes"));
-        let server = SocketAddrV4::new(Guest::ADDRESS, port);
-        let rping = Rping { role: Role::Server, server, size, count: PINGS };
         let job = self.guest.start(&rping.command())?;
         self.guest.wait_until(&rping.is_listening())?;
 
-        let mut firmware = self.boot_firmware(&format!("client {server} {size} {PINGS}"))?;
+        let mut firmware = self.boot_firmware(image, &format!("client {server} {size} {count}"))?;
         let verdict = firmware
-            .wait_for(&format!("{PINGS} pings of {size} bytes came back intact"))
+            .wait_for(&format!("{count} pings of {size} bytes came back intact"))
             .and_then(|()| firmware.expect_success());
         rping.check(&self.guest.conclude(job, verdict)?)
     }
@@ -82,11 +116,20 @@ impl Rig<'_> {
         output.expect_success().context("the board did not answer an ICMP echo")
     }
 
-    fn boot_firmware(&self, args: &str) -> Result<Firmware> {
+    fn boot_firmware(&self, image: &Image, args: &str) -> Result<Firmware> {
         let args = match self.mtu {
             Mtu::Standard => args.to_owned(),
             Mtu::Jumbo => format!("--mtu {} {args}", self.mtu.bytes()),
         };
-        Firmware::boot(self.lab, self.image, &self.cable.board_end(), &args)
+        let plug = self.cable.board_end();
+        match self.card_server {
+            Some(server) => Firmware::boot_with_card(
+                self.lab,
+                image,
+                Card::start(server, &plug, self.mtu, None)?,
+                &args,
+            ),
+            None => Firmware::boot(self.lab, image, &plug, &args),
+        }
     }
 }

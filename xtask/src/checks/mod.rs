@@ -15,3 +15,4 @@ pub(crate) mod packaging;
 pub(crate) mod pingpong;
 mod program;
 mod rping;
+pub(crate) mod vfio;

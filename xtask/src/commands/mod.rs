@@ -9,3 +9,4 @@ pub(crate) mod management;
 pub(crate) mod pingpong;
 pub(crate) mod setup;
 pub(crate) mod test;
+pub(crate) mod vfio;

@@ -7,14 +7,13 @@ use anyhow::{Result, ensure};
 use crate::checks::conformance::Suite;
 use crate::checks::{
     allocator, cargo, carrier, command, connectx, fabric, interop, management, packaging, pingpong,
+    vfio,
 };
 use crate::image::{Image, Profile};
 use crate::project::Project;
 use crate::qemu::Mtu;
-use crate::setup::Lab;
+use crate::setup::{CrossTarget, Lab};
 use crate::ui;
-
-const IMAGES: [&str; 2] = ["rping", "pingpong"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -42,27 +41,50 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
 /// Stops early only at a failed step whose product the later ones need.
 fn cross_steps(project: &Project, report: &mut Report, suite: &mut Suite<'_>) -> Option<()> {
     let lab = report.step("set-up", || Lab::prepare(project))?;
-    report.step("rdma-core's headers", || cargo::c_headers(project));
+    report.step("C headers", || cargo::c_headers(project));
     report.step("mlx5_ifc.h", || cargo::mlx5_header(project, &lab));
     report.step("hal's frames in tshark", || cargo::hal_frames(project));
     report.step("fabrics on ibsim", || fabric::run(project));
     report.step("conformance, with Linux", || suite.run_in_guest(&lab));
     report.step("Linux on the ConnectX model", || connectx::run(project, &lab));
-    report.step("no_std crates", || cargo::no_std(project, &lab.riscv32));
-    report.step("firmware clippy", || cargo::firmware_clippy(project, &lab.riscv32));
-    report.step("firmware documentation", || cargo::firmware_doc(project, &lab.riscv32));
-    let [rping, pingpong] = report
-        .step("firmware build", || Image::build(project, &lab.riscv32, IMAGES, Profile::Release))?;
-    report.step("no allocator", || allocator::check_absent(project, &lab.riscv32, IMAGES));
-    for mtu in [Mtu::Standard, Mtu::Jumbo] {
+    report.step("the command over VFIO", || vfio::run(project, &lab));
+    report.step("no_std crates, riscv32", || cargo::no_std(project, &lab.riscv32));
+    report.step("no_std crates, aarch64", || cargo::no_std_together(project, &lab.aarch64));
+    let riscv32 = firmware_steps(project, &lab.riscv32, ["rping", "pingpong"], report);
+    let aarch64 = firmware_steps(project, &lab.aarch64, ["rping", "rping-connectx"], report);
+    let ([rping, pingpong], [arm_rping, card_rping]) = riscv32.zip(aarch64)?;
+    for (mtu, images) in [(Mtu::Standard, &[&rping, &arm_rping][..]), (Mtu::Jumbo, &[&rping])] {
         let pcap = project.target.join(format!("test-mtu{}.pcap", mtu.bytes()));
         let name = format!("rping with Linux, MTU {}", mtu.bytes());
-        report.step(&name, || interop::run(&lab, &rping, mtu, &pcap));
+        report.step(&name, || interop::run(&lab, images, mtu, &pcap));
     }
-    report.step("carrier on the firmware", || carrier::on_firmware(&lab, &rping));
+    let pcap = project.target.join("test-connectx-firmware.pcap");
+    report.step("rping on the ConnectX model", || {
+        interop::run_on_card(project, &lab, &card_rping, &pcap)
+    });
+    report.step("carrier on the firmware", || {
+        [&rping, &arm_rping].into_iter().try_for_each(|image| carrier::on_firmware(&lab, image))
+    });
     pingpong_steps(project, &lab, &pingpong, report);
     management_steps(project, &lab, report);
     command_steps(project, &lab, report)
+}
+
+/// Checks the firmware for one target, and gives its images.
+fn firmware_steps<const N: usize>(
+    project: &Project,
+    target: &CrossTarget,
+    images: [&'static str; N],
+    report: &mut Report,
+) -> Option<[Image; N]> {
+    let name = |step| format!("{step}, {}", target.arch.name());
+    report.step(&name("firmware clippy"), || cargo::firmware_clippy(project, target));
+    report.step(&name("firmware docs"), || cargo::firmware_doc(project, target));
+    let built = report.step(&name("firmware build"), || {
+        Image::build(project, target, images, Profile::Release)
+    })?;
+    report.step(&name("no allocator"), || allocator::check_absent(project, target, images));
+    Some(built)
 }
 
 /// These share one guest.

@@ -36,7 +36,8 @@ const MODULES: [&str; 13] = [
 ];
 
 /// Sets of modules that only some runs load. Each gets a directory beside the initrd.
-const LATER: [(&str, &[&str]); 1] = [("mlx5", &["mlx5_ib"])];
+const LATER: [(&str, &[&str]); 2] =
+    [("mlx5", &["mlx5_ib"]), ("vfio", &["vfio_iommu_type1", "vfio_pci"])];
 
 pub(super) fn prepare(
     sh: &Shell,

@@ -15,7 +15,7 @@ use anyhow::{Result, ensure};
 
 use self::apt::Apt;
 use self::cache::Cache;
-pub(crate) use self::cross::CrossTarget;
+pub(crate) use self::cross::{Arch, CrossTarget};
 pub(crate) use self::emulators::Qemu;
 use self::linux::Linux;
 use crate::project::Project;
@@ -23,9 +23,9 @@ use crate::project::Project;
 /// Everything that set-up provides.
 pub(crate) struct Lab {
     pub(crate) riscv32: CrossTarget,
+    pub(crate) aarch64: CrossTarget,
     pub(crate) qemu_riscv32: Qemu,
     pub(crate) qemu_x86_64: Qemu,
-    #[expect(dead_code, reason = "no image is built for it yet")]
     pub(crate) qemu_aarch64: Qemu,
     pub(crate) linux: Linux,
     pub(crate) tshark: PathBuf,
@@ -58,7 +58,8 @@ impl Lab {
             qemu_aarch64,
             tshark: tools::require("tshark")?,
             linux: Linux::prepare(&sh, &apt, &cache)?,
-            riscv32: CrossTarget::prepare(&sh, &cache, "riscv32imac-unknown-none-elf")?,
+            riscv32: CrossTarget::prepare(&sh, &cache, Arch::Riscv32)?,
+            aarch64: CrossTarget::prepare(&sh, &cache, Arch::Aarch64)?,
         })
     }
 }

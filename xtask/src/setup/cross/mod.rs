@@ -11,44 +11,85 @@ use xshell::{Cmd, Shell, cmd};
 use super::cache::Cache;
 use crate::ui;
 
+/// A CPU that the firmware runs on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Arch {
+    Riscv32,
+    Aarch64,
+}
+
+impl Arch {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Riscv32 => "riscv32",
+            Self::Aarch64 => "aarch64",
+        }
+    }
+
+    pub(crate) fn triple(self) -> &'static str {
+        match self {
+            Self::Riscv32 => "riscv32imac-unknown-none-elf",
+            Self::Aarch64 => "aarch64-unknown-none",
+        }
+    }
+
+    /// Cargo's option for all the features of the firmware that it can have.
+    pub(crate) fn firmware_features(self) -> Option<&'static str> {
+        (self == Self::Aarch64).then_some("--features=connectx")
+    }
+
+    fn rustflag(self) -> Option<&'static str> {
+        (self == Self::Aarch64).then_some("-Ctarget-feature=+crc")
+    }
+}
+
 /// A target that cargo can build for.
 pub(crate) struct CrossTarget {
-    pub(crate) triple: &'static str,
+    pub(crate) arch: Arch,
     /// `None` if the toolchain itself has the target.
     sysroot: Option<PathBuf>,
 }
 
 impl CrossTarget {
-    pub(super) fn prepare(sh: &Shell, cache: &Cache, triple: &'static str) -> Result<Self> {
+    pub(super) fn prepare(sh: &Shell, cache: &Cache, arch: Arch) -> Result<Self> {
+        let triple = arch.triple();
         let libraries = cmd!(sh, "rustc --print target-libdir --target {triple}").read()?;
         if Path::new(&libraries).is_dir() {
-            return Ok(Self { triple, sysroot: None });
+            return Ok(Self { arch, sysroot: None });
         }
 
         let rustc = Rustc::identify(sh)?;
         let entry = format!("sysroot-core-alloc-{triple}-{}-{:.9}", rustc.release, rustc.commit);
         if cache.get(&entry).is_none() {
             match rustup::add_target(sh, triple) {
-                Ok(()) => return Ok(Self { triple, sysroot: None }),
+                Ok(()) => return Ok(Self { arch, sysroot: None }),
                 Err(error) => ui::note(&format!("{error:#}")),
             }
         }
         let sysroot = cache
             .get_or_fill(&entry, |root| sysroot::build(sh, &rustc.release, triple, root))
             .with_context(|| format!("Rust's {triple} target is missing and cannot be built"))?;
-        Ok(Self { triple, sysroot: Some(sysroot) })
+        Ok(Self { arch, sysroot: Some(sysroot) })
     }
 
     /// Makes a cargo command build for this target.
     pub(crate) fn apply<'a>(&self, cargo: Cmd<'a>) -> Cmd<'a> {
         // Set even when empty, since the user's flags are meant for the host.
-        cargo.args(["--target", self.triple]).env("CARGO_ENCODED_RUSTFLAGS", self.encode_flags(&[]))
+        cargo
+            .args(["--target", self.arch.triple()])
+            .env("CARGO_ENCODED_RUSTFLAGS", self.encode_flags(&[]))
     }
 
     /// `flags` and those that this target needs, in the form of `CARGO_ENCODED_RUSTFLAGS`.
     pub(crate) fn encode_flags(&self, flags: &[&str]) -> String {
         let sysroot = self.sysroot.as_ref().map(|root| format!("--sysroot={}", root.display()));
-        flags.iter().copied().chain(sysroot.as_deref()).collect::<Vec<_>>().join("\x1f")
+        flags
+            .iter()
+            .copied()
+            .chain(self.arch.rustflag())
+            .chain(sysroot.as_deref())
+            .collect::<Vec<_>>()
+            .join("\x1f")
     }
 }
 
