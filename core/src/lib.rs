@@ -73,6 +73,7 @@ mod request;
 mod sharing;
 mod status;
 mod storage;
+mod tenancy;
 mod types;
 
 pub use attr::{

@@ -20,6 +20,7 @@ pub use crate::mapping::{Location, Physical};
 pub use crate::queues::{LaneBox, LanePath};
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Ring, Timers};
+pub use crate::tenancy::Tenancy;
 use crate::{
     AddressVector, Ah, Arm, Cq, DeviceAttr, DeviceChange, Error, Gid, Guid, Instant, Lid,
     MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn,
@@ -489,6 +490,13 @@ pub unsafe trait Provider: DataPath {
     /// connections start from the first address of the peer's family.
     fn source_for(&self, peer: IpAddr) -> Option<Gid> {
         let _ = peer;
+        None
+    }
+
+    /// What the device's own connection manager and agents must ask, if other devices have the same
+    /// address. Whether there is one never changes.
+    #[inline]
+    fn tenancy(&mut self) -> Option<&mut dyn Tenancy> {
         None
     }
 

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use bareverbs::provider::Tenancy;
+
 use crate::MacAddr;
 
 /// An Ethernet MAC whose frames are filled and read in place.
@@ -48,6 +50,19 @@ pub trait Link {
     /// and so cannot keep the one in the frame. The ICRC covers it. A MAC leaves this `None`, and
     /// a link that wraps another passes it on.
     fn udp_source_port(&self) -> Option<u16> {
+        None
+    }
+
+    /// The caller is about to sleep. A link that signals only when it is asked to arranges that now,
+    /// and says whether there is work already. A link that wraps another passes it on.
+    fn prepare_sleep(&mut self) -> bool {
+        false
+    }
+
+    /// Its dealings with the other adapters that have the same address on it, if it allows any. Such a
+    /// link also gets the frames for that address, and finds whose they are. A MAC leaves this `None`,
+    /// and a link that wraps another passes it on. [`SharedMac`](crate::SharedMac) does not.
+    fn tenancy(&mut self) -> Option<&mut dyn Tenancy> {
         None
     }
 }

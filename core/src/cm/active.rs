@@ -41,7 +41,7 @@ impl Manager {
         let endpoint = self.endpoints.insert(context.id, |endpoint| {
             let mut connection = context.new_connection(qp, (local, peer), path, params)?;
             context.bind_qp(qp, port)?;
-            connection.ids.sender = Self::new_id(context.provider.random(), slot_mask, endpoint);
+            connection.ids.sender = Self::new_id(context.random_id(), slot_mask, endpoint);
             connection.transaction = context.new_transaction();
             connection.ours.recv_psn = Psn::new(context.provider.random());
             connection.outgoing =
@@ -54,7 +54,7 @@ impl Manager {
 
     /// The address from which a new endpoint reaches `peer`, and its path.
     pub(super) fn start_from<P: Provider + ?Sized>(
-        &self,
+        &mut self,
         context: &mut Context<'_, P>,
         kind: EndpointKind,
         peer: IpAddr,
@@ -65,7 +65,7 @@ impl Manager {
         let path = AddressVector::new(port, source, peer.into())
             .with_service_level(params.service_level());
         let path = path.with_grh(path.grh().with_traffic_class(params.traffic_class()));
-        Ok((self.bind(kind, local, context.provider.random())?, path))
+        Ok((self.bind(context.provider, kind, local)?, path))
     }
 
     pub(super) fn on_rep<P: Provider + ?Sized>(

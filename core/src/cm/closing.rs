@@ -28,6 +28,7 @@ impl Manager {
     ) {
         let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
         context.stop_qp(connection);
+        self.may_have_spare_ports = true;
         let cancelled = Error::new(Status::Cancelled, "this side gave up on the connection");
         match connection.info.state {
             EndpointState::Requested => {
@@ -155,7 +156,7 @@ impl Manager {
         let Some(endpoint) = found else { return count(&mut self.counters.unmatched) };
         if reason == RejectReason::INVALID_MTU
             && self.endpoints.get(endpoint).is_ok_and(|connection| connection.awaits_answer())
-            && self.lower_mtu(endpoint, context.provider.random()).is_some()
+            && self.lower_mtu(endpoint, context.random_id()).is_some()
         {
             return;
         }

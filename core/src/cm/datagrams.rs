@@ -98,7 +98,7 @@ impl Manager {
         let slot_mask = self.slot_mask();
         let endpoint = self.endpoints.insert(context.id, |endpoint| {
             let mut connection = context.new_asker(KIND, (local, peer), path, params)?;
-            connection.ids.sender = Self::new_id(context.provider.random(), slot_mask, endpoint);
+            connection.ids.sender = Self::new_id(context.random_id(), slot_mask, endpoint);
             (req.id, req.pkey) = (connection.ids.sender, Pkey::DEFAULT.get().into());
             (req.service, req.addresses) =
                 (SidrReq::service_for(peer.port()), IpHeader::new(local, peer.ip()));

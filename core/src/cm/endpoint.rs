@@ -6,7 +6,7 @@ use super::ConnectParams;
 use crate::{AddressVector, Ah, Destination, Error, Mtu, Port, Qkey, Qp, Qpn};
 
 /// What an endpoint is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum EndpointKind {

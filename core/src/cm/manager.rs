@@ -14,6 +14,7 @@ use crate::storage::{Table, Timers};
 use crate::{
     AddressVector, Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant,
     Listener, MadAddress, Mtu, Port, Provider, Qp, QpAttr, QpMask, QpState, QpType, Result, Status,
+    tenancy,
 };
 
 /// Ids hold the endpoint's slot in their low bits, and need some random ones above.
@@ -29,6 +30,8 @@ pub(crate) struct Manager {
     pub(super) ack_delay: u8,
     pub(super) arrivals: u64,
     is_supported: bool,
+    /// Other tenants may be kept from a port that is no longer in use.
+    pub(super) may_have_spare_ports: bool,
     /// A listener or an endpoint may have changed since its task was last woken.
     pub(crate) has_news: bool,
     pub(crate) counters: CmCounters,
@@ -144,6 +147,10 @@ impl<P: Provider + ?Sized> Context<'_, P> {
         let _ = self.provider.send_mad(to, Mad::new(transaction, body).bytes());
     }
 
+    pub(super) fn random_id(&mut self) -> u32 {
+        tenancy::random_id(self.provider)
+    }
+
     pub(super) fn new_transaction(&mut self) -> U64 {
         (u64::from(self.provider.random()) << 32 | u64::from(self.provider.random())).into()
     }
@@ -166,6 +173,7 @@ impl Manager {
             ack_delay: device.ack_delay().min(31),
             arrivals: 0,
             has_news: false,
+            may_have_spare_ports: false,
             is_supported: device.capabilities().contains(Capabilities::CONNECTIONS),
             counters: CmCounters::default(),
         })
@@ -187,9 +195,9 @@ impl Manager {
             .map_or(0, |bit| bit.wrapping_sub(1))
     }
 
-    /// An id for `endpoint` that is never zero.
+    /// An id for `endpoint` that is never zero, and keeps the top byte of `random`.
     pub(super) fn new_id(random: u32, slot_mask: u32, endpoint: Endpoint) -> CommId {
-        CommId(U32::new((random | 1 << 31) & !slot_mask | endpoint.key().index))
+        CommId(U32::new((random | MAX_ENDPOINTS) & !slot_mask | endpoint.key().index))
     }
 
     /// The endpoint that a message with these ids is for, if it came from that endpoint's peer.
@@ -293,29 +301,32 @@ impl Manager {
         self.refuse(context, endpoint, error, RejectReason::NO_RESOURCES, &[]);
     }
 
+    /// The addresses whose ports are in use.
+    pub(super) fn bound(&self) -> impl Iterator<Item = (EndpointKind, SocketAddr)> {
+        let listening = self.listeners.iter().map(|(_, it)| (it.kind, it.address));
+        let live =
+            self.endpoints.iter().filter(|(_, it)| it.is_active && !it.info.state.has_ended());
+        listening.chain(live.map(|(_, it)| (it.info.kind, it.info.local)))
+    }
+
     /// `address`, with a free port in place of 0. Each kind of endpoint has ports of its own.
-    pub(super) fn bind(
-        &self,
+    pub(super) fn bind<P: Provider + ?Sized>(
+        &mut self,
+        provider: &mut P,
         kind: EndpointKind,
         mut address: SocketAddr,
-        random: u32,
     ) -> Result<SocketAddr> {
-        let listening =
-            || self.listeners.iter().filter(|(_, it)| it.kind == kind).map(|(_, it)| it.address);
-        let connecting = || {
-            let live = self
-                .endpoints
-                .iter()
-                .filter(|(_, c)| c.is_active && c.info.kind == kind && !c.info.state.has_ended());
-            live.map(|(_, connection)| connection.info.local)
-        };
-        let ip = address.ip();
+        // The caller may yet fail.
+        self.may_have_spare_ports = true;
+        let (ip, random) = (address.ip(), provider.random());
+        let mut tenancy = provider.tenancy().filter(|_| kind != EndpointKind::Group);
         let is_free = |&port: &u16| {
-            !listening().chain(connecting()).any(|taken| {
+            let is_ours = self.bound().any(|(its_kind, taken)| {
                 let overlaps =
                     taken.ip() == ip || taken.ip().is_unspecified() || ip.is_unspecified();
-                taken.port() == port && taken.is_ipv4() == ip.is_ipv4() && overlaps
-            })
+                (its_kind, taken.port(), taken.is_ipv4()) == (kind, port, ip.is_ipv4()) && overlaps
+            });
+            !is_ours && tenancy.as_mut().is_none_or(|it| it.claim_port(kind, (ip, port).into()))
         };
         let port = match address.port() {
             0 => {

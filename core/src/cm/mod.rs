@@ -13,6 +13,7 @@ mod message;
 mod params;
 mod passive;
 mod run;
+mod tenants;
 
 pub use connector::{ConnectionRequest, Connector, Progress};
 pub use endpoint::{

@@ -45,7 +45,7 @@ impl Manager {
         let is_ours = ip.is_unspecified()
             || ports::addresses(context.provider).any(|(_, gid)| gid.ip() == ip);
         ensure(is_ours, Status::InvalidAddress, "the device does not have that address")?;
-        let address = self.bind(kind, address, context.provider.random())?;
+        let address = self.bind(context.provider, kind, address)?;
         self.listeners.insert(context.id, |_| Ok(record(address)))
     }
 
@@ -89,7 +89,7 @@ impl Manager {
         listener: Listener,
     ) -> Result<()> {
         self.reject_backlog(context, listener);
-        self.listeners.remove(listener).map(drop)
+        self.listeners.remove(listener).map(|_| self.release_ports(context))
     }
 
     pub(super) fn reject_backlog<P: Provider + ?Sized>(
@@ -257,7 +257,8 @@ impl Manager {
         let (peer, local) = req.socket_addresses().ok_or(RejectReason::NO_LISTENER)?;
         let listener = self.listener_at(EndpointKind::Connection, local)?;
         let mtu = check_path(context.provider, from, req, (peer, local))?;
-        let (slot_mask, random) = (self.slot_mask(), [(); 2].map(|()| context.provider.random()));
+        let (slot_mask, random) =
+            (self.slot_mask(), [context.random_id(), context.provider.random()]);
         self.enqueue(listener, |endpoint| {
             let [id, psn] = random;
             let mut connection =

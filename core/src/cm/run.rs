@@ -36,6 +36,8 @@ impl Manager {
             self.on_timer(context, endpoint, now);
             worked = true;
         }
+        self.may_have_spare_ports |= worked;
+        worked |= self.follow_tenants(context, now);
         self.has_news |= worked;
         // Whatever was done here may have left work for the provider.
         if worked { Some(now) } else { self.timers.next() }
@@ -57,7 +59,7 @@ impl Manager {
         now: Instant,
     ) {
         let mad: &Mad = zerocopy::transmute_ref!(mad);
-        self.has_news = true;
+        (self.has_news, self.may_have_spare_ports) = (true, true);
         let find = |manager: &mut Self, ids: Ids| {
             let found = manager.find(ids, from);
             if found.is_none() {

@@ -8,7 +8,9 @@ use crate::error::ensure;
 use crate::mad::{
     AgentConfig, AgentRecord, Class, MadCounters, Patience, Received, TransactionId, local,
 };
-use crate::{Agent, Capabilities, Instant, MadAddress, Port, Provider, Qpn, Result, Status, ports};
+use crate::{
+    Agent, Capabilities, Instant, MadAddress, Port, Provider, Qpn, Result, Status, ports, tenancy,
+};
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Registers an agent on a port.
@@ -36,15 +38,22 @@ impl<P: Provider + ?Sized> Device<P> {
                 .table
                 .iter()
                 .any(|(_, other)| other.port == port && other.config.overlaps(&config));
-        ensure(!is_taken, Status::AddressInUse, "another agent has one of those methods")?;
-        let random = [(); 2].map(|()| self.provider.random());
-        self.agents.table.insert(self.id, |agent| match self.provider.mad_service() {
+        let is_free =
+            !is_taken && self.provider.tenancy().is_none_or(|it| it.claim_requests(&config));
+        ensure(is_free, Status::AddressInUse, "another agent has one of those methods")?;
+        let random = [tenancy::random_id(&mut self.provider), self.provider.random()];
+        let agent = self.agents.table.insert(self.id, |agent| match self.provider.mad_service() {
             Some(service) => {
                 let record = AgentRecord::new(port, config, random, None)?;
                 service.register(agent, port, &config).map(|()| record)
             }
             None => AgentRecord::new(port, config, random, Some(self.arena)),
-        })
+        });
+        agent.inspect_err(|_| self.release_requests(&config))
+    }
+
+    fn release_requests(&mut self, config: &AgentConfig) {
+        self.provider.tenancy().into_iter().for_each(|tenancy| tenancy.release_requests(config));
     }
 
     /// Ends an agent, and drops its messages in both directions.
@@ -56,6 +65,7 @@ impl<P: Provider + ?Sized> Device<P> {
     pub(super) fn release_agent(&mut self, agent: Agent) -> Result<()> {
         let record = self.agents.table.remove(agent)?;
         self.provider.mad_service().into_iter().for_each(|service| service.unregister(agent));
+        self.release_requests(&record.config);
         self.displace(record.waiter);
         Ok(())
     }

@@ -18,6 +18,8 @@ enum Command {
         #[command(flatten)]
         selection: Selection,
     },
+    /// Two software adapters that share one address through shared memory.
+    Shm(Selection),
     /// One of Linux's devices, opened twice.
     RdmaCore {
         /// The device's name, such as rxe0.
@@ -53,6 +55,7 @@ fn main() -> Result<ExitCode> {
         Command::Connectx { pairing, selection } => {
             run(backends::ConnectX::new(pairing), &selection)
         }
+        Command::Shm(selection) => run(backends::SharedMemory, &selection),
         Command::RdmaCore { device, selection } => run(backends::RdmaCore::new(device), &selection),
         Command::Mixed { device, tap, address, swap, selection } => {
             let linux = backends::RdmaCore::new(device);

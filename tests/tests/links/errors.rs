@@ -46,7 +46,10 @@ fn a_spec_prints_as_it_was_written() {
 #[test]
 fn a_bad_spec_is_told_what_a_good_one_looks_like() {
     let cases: [(&[&str], &str); 5] = [
-        (&["", "tcp", "UDP", "udp\n", ":"], "is not a link: give udp[:PORT], tap[:NAME],"),
+        (
+            &["", "tcp", "UDP", "udp\n", ":"],
+            "is not a link: give shm[:FABRIC], udp[:PORT], tap[:NAME],",
+        ),
         (&["udp:", "udp:0", "udp:65536", "udp:x"], "is not a UDP port: give 1 to 65535"),
         (
             &["tap:", "packet:", "tap:sixteen-letters!", "tap:a/b", "packet:a\0"],

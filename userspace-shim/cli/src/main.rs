@@ -35,7 +35,9 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::try_parse() {
-        Ok(Arguments { command, target }) => command.run(&target),
+        Ok(Arguments { command, target }) => {
+            target.resolve(matches!(command, Command::Run(_))).and_then(|it| command.run(&it))
+        }
         Err(help) if matches!(help.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) => {
             output::line(format_args!("{}", help.to_string().trim_end()))
         }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use bareverbs_shim::link::ShmLink;
 use bareverbs_shim::{DeviceInfo, HostDevice, Options, SOFTWARE_ADAPTER};
 
 use crate::card::Link;
@@ -22,10 +23,13 @@ pub(crate) struct Target {
     /// The device, by name or GUID, or for vfio by PCI address [default: bareverbs0, the software adapter].
     #[arg(short, long, global = true)]
     pub(crate) device: Option<String>,
-    /// The software adapter's link: udp[:PORT], tap[:NAME], packet[:INTERFACE] or
-    /// qemu:LOCAL,REMOTE[,MTU]. Or vfio[:MTU], to drive a ConnectX [default: udp].
+    /// The software adapter's link: shm[:FABRIC], udp[:PORT], tap[:NAME], packet[:INTERFACE] or
+    /// qemu:LOCAL,REMOTE[,MTU]. Or vfio[:MTU], to drive a ConnectX [default: udp, and for run shm].
     #[arg(long, global = true)]
     pub(crate) link: Option<Link>,
+    /// Use shared memory, apart from the processes that give another name. Short for --link shm:NAME.
+    #[arg(long, global = true, value_name = "NAME")]
+    fabric: Option<String>,
     /// This side's IP address [default: 127.0.0.1, or for a client one that reaches the server].
     #[arg(long, global = true, value_parser = unicast)]
     pub(crate) addr: Option<IpAddr>,
@@ -44,6 +48,24 @@ pub(crate) enum Purpose {
 }
 
 impl Target {
+    /// Settles which link is meant. A fabric implies shared memory, which may be the default too.
+    pub(crate) fn resolve(mut self, defaults_to_shm: bool) -> Result<Self> {
+        let text = match &self.fabric {
+            Some(_) if self.link.is_some() && self.fabric() != Some(ShmLink::DEFAULT_FABRIC) => {
+                return refuse("--fabric is for --link shm, with no name after it".into());
+            }
+            Some(name) => format!("shm:{name}"),
+            None if defaults_to_shm && self.link.is_none() => "shm".into(),
+            None => return Ok(self),
+        };
+        self.link = Some(text.parse().map_err(|error: io::Error| Usage(error.to_string()))?);
+        Ok(self)
+    }
+
+    fn fabric(&self) -> Option<&str> {
+        self.software_link()?.fabric()
+    }
+
     /// The chosen device, or all of them.
     pub(crate) fn devices(&self) -> Result<Vec<DeviceInfo>> {
         let mut devices = self.options(self.addr).devices()?;
@@ -144,7 +166,10 @@ impl Target {
     fn open_software_adapter(&self, purpose: Purpose) -> Result<HostDevice> {
         let open = |address| self.options(Some(address)).open(SOFTWARE_ADAPTER);
         let own_station = self.software_link().filter(|link| !link.uses_host_address());
+        let is_shared = self.fabric().is_some();
         let opened = match (self.addr, own_station, purpose) {
+            (None, _, Purpose::Connect(peer)) if is_shared => open(peer),
+            (address, ..) if is_shared => open(address.unwrap_or(LOOPBACK)),
             (Some(address), _, Purpose::Connect(peer)) if address == peer => {
                 return refuse(format!("{peer} is the server's address: give --addr another"));
             }

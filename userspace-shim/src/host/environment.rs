@@ -19,7 +19,7 @@ impl Options {
     ///
     /// | Variable | Value | Otherwise |
     /// |---|---|---|
-    /// | `BAREVERBS_LINK` | a [`LinkSpec`] | `udp` |
+    /// | `BAREVERBS_LINK` | a [`LinkSpec`] | `shm` |
     /// | `BAREVERBS_ADDR` | an IP address | 127.0.0.1, where the link allows |
     /// | `BAREVERBS_PCAP` | a pcap file to add to, as other processes may at the same time | none |
     /// | `BAREVERBS_LOSS` | a [probability of loss](Self::with_loss) | 0 |
@@ -39,7 +39,7 @@ impl Options {
         let address = |text: &str| station(parse(text, "an IP address")?);
         let loss = |text: &str| check_loss(parse(text, "a number from 0 to 1")?);
         let mut options = Self::new().with_link_local(true);
-        options.link = read(LINK, get(LINK), str::parse::<LinkSpec>)?;
+        options.link = read(LINK, get(LINK).or(Some("shm".into())), str::parse::<LinkSpec>)?;
         options.address = read(ADDRESS, get(ADDRESS), address)?;
         (options.capture, options.joins_capture) = (get(CAPTURE).map(Into::into), true);
         let seed = read(SEED, get(SEED), |text| parse(text, "a whole number below 2^64"))?;

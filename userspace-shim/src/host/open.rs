@@ -126,7 +126,7 @@ impl Options {
         self
     }
 
-    /// Sets the software adapter's link. Any but UDP needs an address too.
+    /// Sets the software adapter's link. Any but UDP and shared memory needs an address too.
     #[must_use]
     pub fn with_link(mut self, link: LinkSpec) -> Self {
         self.link = Some(link);

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::time::SystemTime;
 
+use bareverbs::provider::Tenancy;
 use bareverbs_hal::{Link, LinkBusy, MacAddr};
 
 use super::refusal::cannot;
@@ -135,6 +136,16 @@ impl<L: Link> Link for Capture<L> {
     #[inline]
     fn udp_source_port(&self) -> Option<u16> {
         self.link.udp_source_port()
+    }
+
+    #[inline]
+    fn prepare_sleep(&mut self) -> bool {
+        self.link.prepare_sleep()
+    }
+
+    #[inline]
+    fn tenancy(&mut self) -> Option<&mut dyn Tenancy> {
+        self.link.tenancy()
     }
 }
 

@@ -9,7 +9,8 @@ pub struct LinkDrops {
     /// Received or sent, and longer than the MTU allows.
     pub too_long: u64,
     /// Received while the socket's buffer was full. Datagrams that the kernel had joined count as
-    /// one. A TAP's are in its interface's statistics instead.
+    /// one. A TAP's are in its interface's statistics instead. On shared memory it is the sender that
+    /// counts, when a process has stopped reading.
     pub overrun: u64,
     /// Sent, and of a kind that the link cannot carry.
     pub unsupported: u64,
@@ -17,6 +18,9 @@ pub struct LinkDrops {
     pub unreachable: u64,
     /// Sent, and refused by the kernel for another reason, such as a firewall or a full queue.
     pub refused: u64,
+    /// Not frames: shared-memory rings that were given up, since what was in them made no sense or
+    /// they came from another user or version.
+    pub corrupt: u64,
     /// Received, and [lost on purpose](super::HostLink::with_loss).
     pub lost: u64,
 }
@@ -24,8 +28,9 @@ pub struct LinkDrops {
 impl LinkDrops {
     /// The drops for all reasons.
     pub const fn total(&self) -> u64 {
-        let Self { too_short, too_long, overrun, unsupported, unreachable, refused, lost } = *self;
-        too_short + too_long + overrun + unsupported + unreachable + refused + lost
+        let Self { too_short, too_long, overrun, unsupported, unreachable, refused, corrupt, lost } =
+            *self;
+        too_short + too_long + overrun + unsupported + unreachable + refused + corrupt + lost
     }
 }
 

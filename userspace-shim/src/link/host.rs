@@ -4,10 +4,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::{fmt, io};
 
+use bareverbs::provider::Tenancy;
 use bareverbs_hal::{Link, LinkBusy, MacAddr};
 
 use super::loss::Loss;
-use super::{Capture, LinkCounters, PacketLink, QemuLink, TapLink, UdpLink};
+use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink};
 
 /// Any of this module's links, with a capture if one is asked for. Get one from
 /// [`LinkSpec::open`](super::LinkSpec::open), or from a link with `into`.
@@ -19,6 +20,7 @@ struct Lossy {
 }
 
 enum Any {
+    Shm(ShmLink),
     Udp(UdpLink),
     Tap(TapLink),
     Packet(PacketLink),
@@ -29,6 +31,7 @@ enum Any {
 macro_rules! with {
     ($any:expr, $link:ident => $body:expr) => {
         match $any {
+            Any::Shm($link) => $body,
             Any::Udp($link) => $body,
             Any::Tap($link) => $body,
             Any::Packet($link) => $body,
@@ -47,7 +50,7 @@ macro_rules! from {
     )*};
 }
 
-from!(Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Qemu(QemuLink));
+from!(Shm(ShmLink), Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Qemu(QemuLink));
 
 impl HostLink {
     /// Writes its frames from now on to a new pcap file at `path`, as [`Capture`] does.
@@ -88,7 +91,7 @@ impl HostLink {
         match &self.0.get_ref().any {
             Any::Tap(link) => Some(link.interface()),
             Any::Packet(link) => Some(link.interface()),
-            Any::Udp(_) | Any::Qemu(_) => None,
+            Any::Shm(_) | Any::Udp(_) | Any::Qemu(_) => None,
         }
     }
 
@@ -141,6 +144,16 @@ macro_rules! pass_on {
             #[inline]
             fn udp_source_port(&self) -> Option<u16> {
                 $by!(self, link => link.udp_source_port())
+            }
+
+            #[inline]
+            fn prepare_sleep(&mut self) -> bool {
+                $by!(self, link => link.prepare_sleep())
+            }
+
+            #[inline]
+            fn tenancy(&mut self) -> Option<&mut dyn Tenancy> {
+                $by!(self, link => link.tenancy())
             }
         }
     };

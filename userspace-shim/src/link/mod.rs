@@ -2,6 +2,7 @@
 //!
 //! | Link | Carries | Privilege |
 //! |---|---|---|
+//! | [`ShmLink`] | frames, through shared memory to the same user's processes | none |
 //! | [`UdpLink`] | RoCEv2 packets in a UDP socket, to bareverbs only | none |
 //! | [`TapLink`] | frames, to the host's own network stack | `CAP_NET_ADMIN`, or a TAP of the user's own |
 //! | [`PacketLink`] | frames, on an Ethernet interface | `CAP_NET_RAW` |
@@ -26,15 +27,15 @@
 //! # Sleeping
 //!
 //! No link blocks. Each has a descriptor, from `AsFd`, to wait on and never to read. After
-//! `Link::flush`, with which every `Device::poll` ends, it is readable if:
+//! `Link::flush`, with which every `Device::poll` ends, and then `Link::prepare_sleep`, it is readable if:
 //!
 //! - a frame waits, in the kernel or already inside the link;
 //! - queued frames had found the kernel full, and it now has room;
 //! - a transmit was refused in that burst, and the link now has room;
 //! - the carrier may have changed.
 //!
-//! So poll the device, sleep until the descriptor is readable or the device's deadline comes, and
-//! repeat. Readiness is a level: with an edge-triggered reactor, clear it before the poll. A caller
+//! So poll the device, sleep until the descriptor is readable or the time from `Device::prepare_sleep`
+//! comes, and repeat. Readiness is a level: with an edge-triggered reactor, clear it before the poll. A caller
 //! who drives a bare link must call `carrier`, `receive` and `flush` each time that it wakes.
 
 mod capture;
@@ -49,6 +50,7 @@ mod loss;
 mod packet;
 mod qemu;
 mod refusal;
+mod shm;
 mod spec;
 #[allow(unsafe_code)]
 mod sys;
@@ -65,6 +67,7 @@ pub(crate) use loss::check_loss;
 pub use packet::PacketLink;
 pub use qemu::QemuLink;
 pub(crate) use refusal::station;
+pub use shm::ShmLink;
 pub use spec::LinkSpec;
 pub use tap::TapLink;
 pub use udp::UdpLink;

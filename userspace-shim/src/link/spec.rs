@@ -9,12 +9,13 @@ use bareverbs_hal::wire::Udp;
 use super::carrier::check_name;
 use super::ethernet::{STANDARD_MTU, mac_for};
 use super::refusal::{invalid, ipv4_station, station};
-use super::{HostLink, PacketLink, QemuLink, TapLink, UdpLink, packet, qemu};
+use super::{HostLink, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, packet, qemu, shm};
 
 /// Which link to open, as a command line or a configuration file names it.
 ///
 /// | Text | Link |
 /// |---|---|
+/// | `shm`, `shm:FABRIC` | [`ShmLink`], on the fabric `default` unless given |
 /// | `udp`, `udp:PORT` | [`UdpLink`], on port 4791 unless given. This is the default. |
 /// | `tap`, `tap:NAME` | [`TapLink`], on a new interface unless one has that name |
 /// | `packet`, `packet:INTERFACE` | [`PacketLink`], on the interface whose subnet holds the address unless given |
@@ -33,6 +34,7 @@ pub struct LinkSpec(Kind);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Kind {
+    Shm { fabric: String },
     Udp { port: u16 },
     Tap { name: Option<String> },
     Packet { interface: Option<String> },
@@ -40,10 +42,15 @@ enum Kind {
 }
 
 impl LinkSpec {
-    /// Whether the adapter takes one of this machine's addresses, as on UDP. On the other links it
-    /// is a station of its own, and needs an address that is free.
+    /// Whether the adapter takes one of this machine's addresses, as on UDP and shared memory, where
+    /// 127.0.0.1 will do. On the other links it is a station of its own, and needs an address that is free.
     pub const fn uses_host_address(&self) -> bool {
-        matches!(self.0, Kind::Udp { .. })
+        matches!(self.0, Kind::Shm { .. } | Kind::Udp { .. })
+    }
+
+    /// The name of its fabric, if it is the shared-memory link, where adapters can share an address.
+    pub fn fabric(&self) -> Option<&str> {
+        if let Kind::Shm { fabric } = &self.0 { Some(fabric) } else { None }
     }
 
     /// Opens the link for an adapter that will have `address`. Its MAC address is `02:00` followed
@@ -57,6 +64,7 @@ impl LinkSpec {
     pub fn open(&self, address: IpAddr) -> io::Result<HostLink> {
         let mac = mac_for(station(address)?);
         Ok(match &self.0 {
+            Kind::Shm { fabric } => ShmLink::open(fabric, address)?.into(),
             Kind::Udp { port } => UdpLink::open(address, *port)?.into(),
             Kind::Tap { name } => TapLink::open(name.as_deref(), mac)?.into(),
             Kind::Packet { interface } => {
@@ -82,14 +90,18 @@ impl FromStr for LinkSpec {
         let (kind, rest) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
         let name = || rest.map(|name| check_name(name).map(|()| name.to_owned())).transpose();
         Ok(Self(match kind {
+            "shm" => {
+                let fabric = rest.unwrap_or(ShmLink::DEFAULT_FABRIC);
+                shm::check_fabric(fabric).map(|()| Kind::Shm { fabric: fabric.into() })?
+            }
             "udp" => Kind::Udp { port: rest.map_or(Ok(Udp::ROCE_PORT), parse_port)? },
             "tap" => Kind::Tap { name: name()? },
             "packet" => Kind::Packet { interface: name()? },
             "qemu" => parse_qemu(rest.unwrap_or_default())?,
             _ => {
                 return Err(invalid(format!(
-                    "{text:?} is not a link: give udp[:PORT], tap[:NAME], packet[:INTERFACE] or \
-                     qemu:LOCAL,REMOTE[,MTU]"
+                    "{text:?} is not a link: give shm[:FABRIC], udp[:PORT], tap[:NAME], \
+                     packet[:INTERFACE] or qemu:LOCAL,REMOTE[,MTU]"
                 )));
             }
         }))
@@ -116,6 +128,8 @@ fn parse_qemu(text: &str) -> io::Result<Kind> {
 impl fmt::Display for LinkSpec {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(&match &self.0 {
+            Kind::Shm { fabric } if fabric == ShmLink::DEFAULT_FABRIC => "shm".to_owned(),
+            Kind::Shm { fabric } => format!("shm:{fabric}"),
             Kind::Udp { port: Udp::ROCE_PORT } => "udp".to_owned(),
             Kind::Udp { port } => format!("udp:{port}"),
             Kind::Tap { name: None } => "tap".to_owned(),

@@ -7,6 +7,7 @@ mod ibsim;
 mod lanes;
 mod opening;
 mod rig;
+mod shm;
 mod soft_roce;
 mod threaded;
 mod vfio;

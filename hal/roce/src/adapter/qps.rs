@@ -7,6 +7,8 @@ use bareverbs_hal::Random;
 use crate::transport::QueuePair;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "qp");
+/// A tenant has 16 bits for its numbers, and each slot needs at least two.
+const MAX_TENANT_QPS: u32 = 1 << 15;
 
 /// A QP's number is its slot, under a count that starts at random and rises with each use of the
 /// slot. So packets for an old QP, even from before a restart, do not reach a new one.
@@ -14,6 +16,8 @@ pub(super) struct Qps {
     slots: Block<Slot>,
     /// The step between two numbers of one slot.
     stride: u32,
+    /// The bits that the count may change: all, or all but a tenant's byte.
+    free_bits: u32,
 }
 
 struct Slot {
@@ -29,15 +33,25 @@ impl Qps {
             .saturating_add(QueuePair::bytes(capacity).saturating_mul(count))
     }
 
-    pub(super) fn new(arena: Arena, count: u32, random: &mut Random) -> Result<Self> {
+    pub(super) fn new(
+        arena: Arena,
+        count: u32,
+        tenant: Option<u8>,
+        random: &mut Random,
+    ) -> Result<Self> {
+        if tenant.is_some() && count > MAX_TENANT_QPS {
+            return Err(Error::new(Status::InvalidParameter, "a shared link allows 32,768 QPs"));
+        }
+        let (fixed, free_bits) =
+            tenant.map_or((0, Qpn::MAX.get()), |tenant| (u32::from(tenant) << 16, 0xffff));
         let stride = count.next_power_of_two();
         let mut number = random.next_u32() & stride.wrapping_neg();
         let slots = arena.block(count as usize, |_| {
-            let qpn = Qpn::new(number & Qpn::MAX.get());
+            let qpn = Qpn::new(fixed | number & free_bits);
             number = number.wrapping_add(1);
             Slot { qpn, qp: None }
         })?;
-        Ok(Self { slots, stride })
+        Ok(Self { slots, stride, free_bits })
     }
 
     pub(super) fn insert(
@@ -48,7 +62,9 @@ impl Qps {
         let slot =
             self.slots.get_mut(handle.index()).filter(|slot| slot.qp.is_none()).ok_or(STALE)?;
         loop {
-            slot.qpn = Qpn::new(slot.qpn.get().wrapping_add(self.stride) & Qpn::MAX.get());
+            let last = slot.qpn.get();
+            slot.qpn =
+                Qpn::new(last & !self.free_bits | last.wrapping_add(self.stride) & self.free_bits);
             // 0 and 1 are the special QPs, and the last number means multicast.
             if Qpn::GSI < slot.qpn && slot.qpn < Qpn::MAX {
                 return Ok(slot.qp.insert(make(slot.qpn)?).qpn());

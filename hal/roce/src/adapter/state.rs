@@ -39,7 +39,8 @@ pub fn open<L: Link>(
 ///
 /// # Errors
 ///
-/// `InvalidParameter` for no links or more than [`Config::with_ports`] allows, and those of [`open`].
+/// `InvalidParameter` for no links or more than [`Config::with_ports`] allows,
+/// `InvalidParameterMix` if one of several has a [tenancy](Link::tenancy), and those of [`open`].
 pub fn open_ports<L: Link, const PORTS: usize>(
     mut links: [(L, HostAddress); PORTS],
     seed: [u8; 16],
@@ -50,13 +51,17 @@ pub fn open_ports<L: Link, const PORTS: usize>(
     if !(1..=config.ports).contains(&PORTS) {
         return Err(Error::new(Status::InvalidParameter, "ports"));
     }
+    let tenant = links.iter_mut().find_map(|(link, _)| Some(link.tenancy()?.number()));
+    if tenant.is_some() && PORTS > 1 {
+        return Err(Error::new(Status::InvalidParameterMix, "a shared link must be the only port"));
+    }
     let (capacity, mut random) = (&config.capacity, Random::new(seed));
     let ports = Ports::new(arena, config, &mut links)?;
     let guid = ports.iter().next().map_or(Guid::new(0), EthernetPort::guid);
     let mtu = ports.iter().map(|port| port.mtu).max().filter(|_| config.has_loopback);
     let engine = Engine {
         ports,
-        qps: Qps::new(arena, capacity.qps(), &mut random)?,
+        qps: Qps::new(arena, capacity.qps(), tenant, &mut random)?,
         schedule: Schedule::new(arena, capacity.qps())?,
         groups: Groups::new(arena, capacity.attachments())?,
         management: Management::new(),

@@ -6,7 +6,7 @@ use core::net::IpAddr;
 
 use bareverbs::mad::MAD_LEN;
 use bareverbs::mad::perf::{Counters, ExtendedCounters, PortCounters};
-use bareverbs::provider::{Location, Notice, Object, ProviderData};
+use bareverbs::provider::{Location, Notice, Object, ProviderData, Tenancy};
 use bareverbs::raw::Keys;
 use bareverbs::{
     AddressVector, Ah, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Guid, Instant, Lid,
@@ -47,7 +47,9 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
     // A receive that is posted to a failed raw QP completes with no poll, and the view changes ports.
     fn prepare_sleep(&mut self) -> bool {
         let Engine { env, ports, .. } = &self.engine;
-        env.cqs.has_notified() || ports.iter().any(|port| !port.changes.is_empty())
+        self.links.iter_mut().any(Link::prepare_sleep)
+            || env.cqs.has_notified()
+            || ports.iter().any(|port| !port.changes.is_empty())
     }
 
     fn modify_device(&mut self, change: &DeviceChange) -> Result<()> {
@@ -237,6 +239,11 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
 
     fn source_for(&self, peer: IpAddr) -> Option<Gid> {
         self.engine.ports.source_for(peer)
+    }
+
+    #[inline]
+    fn tenancy(&mut self) -> Option<&mut dyn Tenancy> {
+        self.links.first_mut()?.tenancy()
     }
 
     fn send_mad(&mut self, to: &MadAddress, mad: &[u8; MAD_LEN]) -> Result<()> {

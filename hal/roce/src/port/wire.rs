@@ -37,7 +37,7 @@ enum Carrier<'a, L> {
     Loopback(&'a mut Loopback, Option<&'a mut L>),
 }
 
-impl<L> Cables<'_, L> {
+impl<L: Link> Cables<'_, L> {
     #[inline]
     pub(crate) fn link(&mut self, port: Port) -> Option<&mut L> {
         self.links.get_mut(Ports::slot(port))
@@ -46,7 +46,7 @@ impl<L> Cables<'_, L> {
     #[inline]
     pub(crate) fn way<'a>(&'a mut self, ports: &'a mut Ports, route: &'a mut Route) -> Way<'a, L> {
         let Ok(port) = ports.get_mut(route.port) else { return Way::Closed };
-        let link = self.links.get_mut(Ports::slot(route.port)).filter(|_| port.carrier);
+        let mut link = self.links.get_mut(Ports::slot(route.port)).filter(|_| port.carrier);
         // With no carrier, nobody would hear a question for a neighbour.
         if link.is_none()
             && port.interface.find(route.peer()).is_none()
@@ -59,9 +59,12 @@ impl<L> Cables<'_, L> {
             Resolution::Pending => return Way::Pending,
             _ => return Way::Closed,
         };
-        let is_heard_here = route.is_local()
+        // On a link with tenants, the port's own address may be another adapter's too.
+        let is_local =
+            route.is_local() && link.as_mut().is_none_or(|link| link.tenancy().is_none());
+        let is_heard_here = is_local
             || mac.is_multicast() && port.interface.accepts(mac, route.hop().vlan(), route.peer());
-        let carrier = match link.filter(|_| !route.is_local()) {
+        let carrier = match link.filter(|_| !is_local) {
             link if is_heard_here && self.loopback.exists() => {
                 Carrier::Loopback(self.loopback, link)
             }

@@ -22,7 +22,7 @@ pub struct RdmaCore {
 impl RdmaCore {
     /// The device called `name`, whose first port has an IPv4 address.
     pub fn new(name: String) -> Self {
-        Self { name, clock: Rc::new(HostClock(std::time::Instant::now())) }
+        Self { name, clock: Rc::new(HostClock::new()) }
     }
 
     pub(super) fn open_end(&self) -> Result<End> {
@@ -46,6 +46,12 @@ impl Backend for RdmaCore {
 /// Real time, from when it was made.
 #[derive(Debug)]
 pub(super) struct HostClock(std::time::Instant);
+
+impl HostClock {
+    pub(super) fn new() -> Self {
+        Self(std::time::Instant::now())
+    }
+}
 
 impl Clock for HostClock {
     fn now(&self) -> Instant {

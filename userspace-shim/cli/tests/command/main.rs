@@ -7,4 +7,5 @@ mod perf;
 mod ping;
 mod refusals;
 mod rig;
+mod run;
 mod selftest;

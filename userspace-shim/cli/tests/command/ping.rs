@@ -99,3 +99,18 @@ fn a_closed_output_ends_a_client_quietly() {
     }
     server.end().success();
 }
+
+#[test]
+fn on_shared_memory_both_sides_have_one_address() {
+    let rig = Rig::new();
+    let start = |words| {
+        let arguments = format!("ping {words} --timeout 60 --fabric ping-{}", std::process::id());
+        rig.start_bare(&arguments, std::process::Stdio::piped())
+    };
+    let mut server = start("--server");
+    server.wait_for("listening on 127.0.0.1:7174");
+    assert_eq!(start("--server").end().code, Some(1));
+    let lines = start("127.0.0.1 --size 65535").end().success();
+    assert!(last(&lines).starts_with("5 pings of 65535 bytes came back intact"), "{lines:?}");
+    assert!(server.wait_for(": 5 pings").contains("127.0.0.1:"));
+}

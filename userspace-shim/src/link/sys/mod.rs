@@ -7,6 +7,8 @@
 
 pub(super) mod batch;
 pub(super) mod interface;
+pub(super) mod locks;
+pub(super) mod shared;
 pub(super) mod socket;
 
 use rustix::io::Errno;
