@@ -52,8 +52,10 @@ pub(crate) fn test(project: &Project) -> Result<()> {
 /// Needs a C compiler, and rdma-core's headers and Linux's.
 pub(crate) fn c_headers(project: &Project) -> Result<()> {
     let sh = project.shell()?;
-    ignored_test(&sh, "--lib", "declarations_match_the_installed_rdma_core")?;
-    ignored_test(&sh, "--lib", "requests_match_the_installed_vfio_header")
+    // `--lib` overrides the model's `test = false`.
+    let libraries = "--lib --exclude=bareverbs-connectx-model";
+    ignored_test(&sh, libraries, "declarations_match_the_installed_rdma_core")?;
+    ignored_test(&sh, libraries, "requests_match_the_installed_vfio_header")
 }
 
 /// Needs a C compiler.
@@ -80,8 +82,10 @@ pub(crate) fn hal_frames(project: &Project) -> Result<()> {
 /// Runs a test that plain `cargo test` skips. Naming its package in place of the workspace would
 /// choose other features, and so build everything again.
 fn ignored_test(sh: &Shell, targets: &str, test: &str) -> Result<()> {
-    let output =
-        cmd!(sh, "cargo test --workspace {targets} -- --ignored {test}").ignore_status().read()?;
+    let targets = targets.split(' ');
+    let output = cmd!(sh, "cargo test --workspace {targets...} -- --ignored {test}")
+        .ignore_status()
+        .read()?;
     ensure!(output.contains(&format!("{test} ... ok")), "{output}");
     Ok(())
 }
