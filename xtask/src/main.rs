@@ -2,6 +2,7 @@
 
 mod checks;
 mod commands;
+mod dist;
 mod image;
 mod process;
 mod project;
@@ -32,6 +33,10 @@ enum Command {
     Connectx,
     /// Run the command on the ConnectX model through VFIO, in a guest with an IOMMU.
     Vfio,
+    /// Build the command and the C libraries into target/dist, and a tarball of them.
+    Dist(commands::dist::Options),
+    /// Check the C libraries' symbols and behaviour, and run rdma-core's test suite on them.
+    Abi,
     /// Run every check.
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
@@ -62,6 +67,8 @@ fn run(command: Command) -> Result<()> {
         Command::Management => commands::management::run(&project),
         Command::Connectx => commands::connectx::run(&project),
         Command::Vfio => commands::vfio::run(&project),
+        Command::Dist(options) => commands::dist::run(&project, &options),
+        Command::Abi => commands::abi::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),

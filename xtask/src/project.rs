@@ -58,6 +58,18 @@ impl Project {
         self.build("--example", name).map(|()| self.target.join("debug/examples").join(name))
     }
 
+    /// Builds the command and the C libraries' archive, and says in which directory they are.
+    pub(crate) fn abi_and_command(&self) -> Result<PathBuf> {
+        // The tests leave the archive out. Naming the examples picks the features that they had.
+        let targets = match self.is_built.get() {
+            Some(()) => ["--workspace", "--lib", "--examples"].as_slice(),
+            None => &["-pbareverbs-abi", "-pbareverbs-cli"],
+        };
+        let sh = self.shell()?;
+        cmd!(sh, "cargo build {targets...}").run()?;
+        Ok(self.target.join("debug"))
+    }
+
     /// Tests turn on more features of the dependencies, so this would compile everything again.
     fn build(&self, kind: &str, name: &str) -> Result<()> {
         if self.is_built.get().is_none() {

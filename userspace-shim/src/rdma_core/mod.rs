@@ -26,7 +26,8 @@ mod drain;
 mod driver;
 mod errno;
 mod events;
-mod ffi;
+#[doc(hidden)]
+pub mod ffi;
 mod flow;
 mod lanes;
 mod limits;

@@ -1,5 +1,6 @@
 //! The checks that `test` and `demo` are made of.
 
+pub(crate) mod abi;
 pub(crate) mod allocator;
 mod capture;
 pub(crate) mod cargo;

@@ -1,9 +1,11 @@
 //! One module for each subcommand.
 
+pub(crate) mod abi;
 pub(crate) mod bench;
 pub(crate) mod conformance;
 pub(crate) mod connectx;
 pub(crate) mod demo;
+pub(crate) mod dist;
 pub(crate) mod fabric;
 pub(crate) mod management;
 pub(crate) mod pingpong;

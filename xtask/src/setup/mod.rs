@@ -6,6 +6,7 @@ mod cross;
 mod emulators;
 mod initrd;
 mod linux;
+mod pyverbs;
 mod tools;
 
 use std::env::consts::{ARCH, OS};
@@ -18,6 +19,7 @@ use self::cache::Cache;
 pub(crate) use self::cross::{Arch, CrossTarget};
 pub(crate) use self::emulators::Qemu;
 use self::linux::Linux;
+pub(crate) use self::pyverbs::Pyverbs;
 use crate::project::Project;
 
 /// Everything that set-up provides.

@@ -17,7 +17,7 @@ enum Need {
 }
 
 /// Each need, with the Debian package that meets it.
-const NEEDS: [(Need, &str); 14] = [
+const NEEDS: [(Need, &str); 16] = [
     (Need::HostProgram("tshark"), "tshark"),
     (Need::GuestProgram("ip"), "iproute2"),
     (Need::GuestProgram("rdma"), "iproute2"),
@@ -29,6 +29,9 @@ const NEEDS: [(Need, &str); 14] = [
     (Need::File("/usr/include/infiniband/verbs.h"), "libibverbs-dev"),
     (Need::File("/usr/include/rdma/rdma_cma.h"), "librdmacm-dev"),
     (Need::File("/usr/include/infiniband/umad.h"), "libibumad-dev"),
+    (Need::File(super::Pyverbs::PYTHON), "python3"),
+    // The bindings link libpython, and this brings the one of that version.
+    (Need::File("/usr/share/doc/libpython3-dev"), "libpython3-dev"),
     (Need::HostProgram("ibsim-run"), "ibsim-utils"),
     (Need::GuestProgram("opensm"), "opensm"),
     (Need::GuestProgram("ibnetdiscover"), "infiniband-diags"),

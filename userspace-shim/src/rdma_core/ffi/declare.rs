@@ -9,8 +9,8 @@ macro_rules! c_types {
         $(
             #[repr(C)]
             #[derive(Clone, Copy)]
-            pub(crate) $kind $name {
-                $(pub(crate) $field: $ty,)*
+            pub $kind $name {
+                $(pub $field: $ty,)*
             }
 
             impl Default for $name {
@@ -36,7 +36,7 @@ macro_rules! c_types {
 
 macro_rules! c_constants {
     ($($name:ident: $ty:ty = $value:expr;)*) => {
-        $(pub(crate) const $name: $ty = $value;)*
+        $(pub const $name: $ty = $value;)*
 
         #[cfg(test)]
         pub(super) const CONSTANTS: &[(&str, i64)] = &[$((stringify!($name), $name as i64),)*];

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use super::{RdmaCm, Umad, Verbs, cm, extended, umad, verbs};
+use super::{RdmaCm, Umad, Verbs, cm, extended, served, umad, verbs};
 
 pub(super) struct Layout {
     pub(super) name: &'static str,
@@ -64,13 +64,14 @@ fn objections(facts: &[String]) -> Option<String> {
 #[test]
 #[ignore = "needs cc and rdma-core's headers; `cargo xtask test` runs it"]
 fn declarations_match_the_installed_rdma_core() {
-    let layouts = [verbs::LAYOUTS, extended::LAYOUTS, cm::LAYOUTS, umad::LAYOUTS]
+    let layouts = [verbs::LAYOUTS, extended::LAYOUTS, served::LAYOUTS, cm::LAYOUTS, umad::LAYOUTS]
         .into_iter()
         .flatten()
         .flat_map(Layout::facts);
-    let constants = [verbs::CONSTANTS, extended::CONSTANTS, cm::CONSTANTS, umad::CONSTANTS]
-        .into_iter()
-        .flatten();
+    let constants =
+        [verbs::CONSTANTS, extended::CONSTANTS, served::CONSTANTS, cm::CONSTANTS, umad::CONSTANTS]
+            .into_iter()
+            .flatten();
     let facts: Vec<_> =
         layouts.chain(constants.map(|(name, value)| format!("{name} == {value}"))).collect();
     if let Some(objections) = objections(&facts) {

@@ -3,6 +3,9 @@
 //! Nothing here knows of the provider. A C enum is an integer, since a library may be newer than
 //! these declarations. The test in `headers` holds every type and constant against the installed
 //! headers.
+//!
+//! This is public only for `bareverbs-abi`, which implements the same interface. It may change in any
+//! release.
 
 #![allow(non_camel_case_types)]
 
@@ -12,10 +15,12 @@ mod extended;
 #[cfg(test)]
 mod headers;
 mod library;
+mod served;
 mod umad;
 mod verbs;
 
-pub(crate) use cm::*;
-pub(crate) use extended::*;
-pub(crate) use umad::*;
-pub(crate) use verbs::*;
+pub use cm::*;
+pub use extended::*;
+pub use served::*;
+pub use umad::*;
+pub use verbs::*;

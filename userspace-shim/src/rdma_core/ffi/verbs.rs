@@ -8,19 +8,22 @@ use libc::{pthread_cond_t, pthread_mutex_t};
 use super::declare::{c_constants, c_library, c_types};
 
 /// Numbers in network order.
-pub(crate) type Be16 = u16;
-pub(crate) type Be32 = u32;
-pub(crate) type Be64 = u64;
+pub type Be16 = u16;
+pub type Be32 = u32;
+pub type Be64 = u64;
+
+/// A function in a table that we fill in and never call.
+pub type Entry = Option<unsafe extern "C" fn()>;
 
 // These are not exported: the header's inline functions call them through the context.
-pub(crate) type PollCq = unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int;
-pub(crate) type ReqNotifyCq = unsafe extern "C" fn(*mut ibv_cq, c_int) -> c_int;
-pub(crate) type PostSend = Post<ibv_send_wr>;
-pub(crate) type PostRecv = Post<ibv_recv_wr>;
-pub(crate) type PostSrqRecv = Post<ibv_recv_wr, ibv_srq>;
-pub(crate) type Post<W, Q = ibv_qp> = unsafe extern "C" fn(*mut Q, *mut W, *mut *mut W) -> c_int;
-pub(crate) type AllocMw = unsafe extern "C" fn(*mut ibv_pd, c_uint) -> *mut ibv_mw;
-pub(crate) type DeallocMw = unsafe extern "C" fn(*mut ibv_mw) -> c_int;
+pub type PollCq = unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int;
+pub type ReqNotifyCq = unsafe extern "C" fn(*mut ibv_cq, c_int) -> c_int;
+pub type PostSend = Post<ibv_send_wr>;
+pub type PostRecv = Post<ibv_recv_wr>;
+pub type PostSrqRecv = Post<ibv_recv_wr, ibv_srq>;
+pub type Post<W, Q = ibv_qp> = unsafe extern "C" fn(*mut Q, *mut W, *mut *mut W) -> c_int;
+pub type AllocMw = unsafe extern "C" fn(*mut ibv_pd, c_uint) -> *mut ibv_mw;
+pub type DeallocMw = unsafe extern "C" fn(*mut ibv_mw) -> c_int;
 
 c_library! {
     /// The functions of libibverbs, from rdma-core 32 on.
@@ -130,7 +133,7 @@ c_types! {
     struct ibv_context_ops {
         _before_alloc_mw: [*mut c_void; 7],
         alloc_mw: Option<AllocMw>,
-        _bind_mw: *mut c_void,
+        bind_mw: Entry,
         dealloc_mw: Option<DeallocMw>,
         _before_poll_cq: *mut c_void,
         poll_cq: Option<PollCq>,

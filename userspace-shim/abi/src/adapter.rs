@@ -1,0 +1,91 @@
+//! The process's software adapter, which is opened by the first call that needs it.
+
+use std::env;
+use std::net::{IpAddr, Ipv4Addr};
+
+use bareverbs::{Arena, Capacity, Gid, Port};
+use bareverbs_roce::Config;
+use bareverbs_shim::link::{LinkSpec, UdpLink};
+use bareverbs_shim::{AnyDevice, HostDevice, Options, SOFTWARE_ADAPTER};
+
+use crate::failure::{Failure, Result};
+use crate::progress;
+
+const CAPACITY: Capacity = Capacity::host()
+    .with_pds(1024)
+    .with_regions(16384)
+    .with_cqs(2048)
+    .with_cq_depth(1 << 20)
+    .with_qps(1024)
+    .with_srqs(1024)
+    .with_address_handles(4096)
+    .with_attachments(256)
+    .with_listeners(256)
+    .with_endpoints(2048)
+    .with_events(4096);
+
+#[derive(Default)]
+pub(crate) enum Adapter {
+    #[default]
+    Closed,
+    /// One that is never run, and answers queries as the real one would.
+    StandIn(Box<AnyDevice>),
+    Open(HostDevice),
+}
+
+impl Adapter {
+    #[inline]
+    pub(crate) fn if_open(&mut self) -> Option<&mut HostDevice> {
+        if let Self::Open(device) = self { Some(device) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn open(&mut self) -> Result<&mut AnyDevice> {
+        if self.if_open().is_none() {
+            *self = Self::Open(open().inspect_err(complain)?);
+        }
+        self.describe()
+    }
+
+    /// A device to query. On UDP, where only one process can have the address, this does not take it.
+    #[inline]
+    pub(crate) fn describe(&mut self) -> Result<&mut AnyDevice> {
+        match self {
+            Self::Open(device) => Ok(&mut **device),
+            Self::StandIn(device) => Ok(&mut **device),
+            Self::Closed => {
+                *self = stand_in_or_open().inspect_err(complain)?;
+                self.describe()
+            }
+        }
+    }
+}
+
+/// An `errno` alone would not say what to do.
+fn complain(failure: &Failure) {
+    log::error!("cannot open {SOFTWARE_ADAPTER}: {failure}");
+}
+
+#[cold]
+fn open() -> Result<HostDevice> {
+    let device = Options::from_env()?.with_capacity(CAPACITY).open(SOFTWARE_ADAPTER)?;
+    progress::start(&device)?;
+    Ok(device)
+}
+
+#[cold]
+fn stand_in_or_open() -> Result<Adapter> {
+    // After this, a variable that does not parse is an unset one, and the link is then not UDP.
+    Options::from_env()?;
+    let link: Option<LinkSpec> = env::var("BAREVERBS_LINK").ok().and_then(|it| it.parse().ok());
+    if link.is_none_or(|link| !link.to_string().starts_with("udp")) {
+        return open().map(Adapter::Open);
+    }
+    let address = env::var("BAREVERBS_ADDR").ok().and_then(|it| it.parse().ok());
+    let address: IpAddr = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let (link, config) = (UdpLink::open(address, 0)?, Config::new(CAPACITY));
+    let mut device = bareverbs_roce::open(link, address, [0; 16], &config, Arena::heap())?;
+    let link_local = Gid::link_local(device.query_device()?.node_guid());
+    device.view().add_address(Port::FIRST, link_local.ip())?;
+    Ok(Adapter::StandIn(Box::new(device)))
+}

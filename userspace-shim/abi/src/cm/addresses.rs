@@ -1,0 +1,161 @@
+//! Socket addresses, and `rdma_getaddrinfo`.
+
+use std::ffi::{c_char, c_int};
+use std::net::{SocketAddr, SocketAddrV6};
+use std::{mem, ptr};
+
+use bareverbs::QpType;
+use libc::{sockaddr, sockaddr_in, sockaddr_in6, sockaddr_storage};
+use rustix::net::SocketAddrAny;
+
+use crate::entry::{Number, Out, Void, entries};
+use crate::failure::{Failure, Result, given, valid};
+use crate::ffi::*;
+
+/// `None` for null, and for an address of no family.
+///
+/// # Safety
+///
+/// `address` is null, or as long as its family says.
+pub(super) unsafe fn from_c(address: *const sockaddr) -> Result<Option<SocketAddr>> {
+    if address.is_null() {
+        return Ok(None);
+    }
+    // SAFETY: the caller vouches for the length.
+    unsafe {
+        Ok(match c_int::from((&raw const (*address).sa_family).read_unaligned()) {
+            libc::AF_UNSPEC => None,
+            libc::AF_INET => {
+                let v4 = address.cast::<sockaddr_in>().read_unaligned();
+                Some((v4.sin_addr.s_addr.to_ne_bytes(), u16::from_be(v4.sin_port)).into())
+            }
+            libc::AF_INET6 => {
+                let v6 = address.cast::<sockaddr_in6>().read_unaligned();
+                let whole = SocketAddrV6::new(
+                    v6.sin6_addr.s6_addr.into(),
+                    u16::from_be(v6.sin6_port),
+                    0,
+                    0,
+                );
+                Some((whole.ip().to_canonical(), whole.port()).into())
+            }
+            _ => return Err(Failure::new(libc::EAFNOSUPPORT, "the address is not IPv4 or IPv6")),
+        })
+    }
+}
+
+pub(super) fn to_storage(address: SocketAddr) -> sockaddr_storage {
+    let any = SocketAddrAny::from(address);
+    // SAFETY: zeros are an address of no family, and every address fits in the storage.
+    unsafe {
+        let mut storage: sockaddr_storage = mem::zeroed();
+        (&raw mut storage).cast::<u8>().copy_from(any.as_ptr().cast(), any.addr_len() as usize);
+        storage
+    }
+}
+
+/// One result, with room for its source and its destination.
+#[repr(C)]
+struct Info {
+    c: rdma_addrinfo,
+    ends: [Option<sockaddr_storage>; 2],
+}
+
+/// The resolver's first answer of the hinted family, or else of IPv4 if it has one. An error is
+/// `getaddrinfo`'s.
+///
+/// # Safety
+///
+/// Each name is null or a string.
+unsafe fn look_up(
+    node: *const c_char,
+    service: *const c_char,
+    hints: &rdma_addrinfo,
+) -> Result<SocketAddr, c_int> {
+    let flag = |theirs, libcs| if hints.ai_flags & theirs == 0 { 0 } else { libcs };
+    // SAFETY: zeros are empty hints, the caller vouches for the names, and the list is the resolver's
+    // until it is freed.
+    unsafe {
+        let wanted = libc::addrinfo {
+            ai_flags: flag(RAI_PASSIVE, libc::AI_PASSIVE)
+                | flag(RAI_NUMERICHOST, libc::AI_NUMERICHOST),
+            ai_family: hints.ai_family,
+            ai_socktype: libc::SOCK_STREAM,
+            ..mem::zeroed()
+        };
+        let mut list = ptr::null_mut();
+        match libc::getaddrinfo(node, service, &wanted, &mut list) {
+            0 => {}
+            code => return Err(code),
+        }
+        let answers = std::iter::successors(list.as_ref(), |answer| answer.ai_next.as_ref());
+        let found = answers
+            .filter_map(|answer| from_c(answer.ai_addr).ok()?)
+            .min_by_key(SocketAddr::is_ipv6);
+        libc::freeaddrinfo(list);
+        found.ok_or(libc::EAI_NONAME)
+    }
+}
+
+fn leak(hints: &rdma_addrinfo, ends: [Option<SocketAddr>; 2]) -> *mut rdma_addrinfo {
+    let [rc, ud] = [QpType::Rc, QpType::Ud].map(|it| it.code().into());
+    let is_datagram = hints.ai_qp_type == ud || hints.ai_port_space == RDMA_PS_UDP;
+    let (qp_type, ps) = if is_datagram { (ud, RDMA_PS_UDP) } else { (rc, RDMA_PS_TCP) };
+    let or = |hinted, default| if hinted == 0 { default } else { hinted };
+    let is_ipv6 = ends.iter().flatten().any(SocketAddr::is_ipv6);
+    let info = Box::leak(Box::new(Info {
+        c: rdma_addrinfo::default(),
+        ends: ends.map(|it| it.map(to_storage)),
+    }));
+    let [ai_src_len, ai_dst_len] =
+        ends.map(|end| end.map_or(0, |it| SocketAddrAny::from(it).addr_len()));
+    let [ai_src_addr, ai_dst_addr] = info
+        .ends
+        .each_mut()
+        .map(|end| end.as_mut().map_or(ptr::null_mut(), |it| ptr::from_mut(it).cast()));
+    info.c = rdma_addrinfo {
+        ai_flags: hints.ai_flags,
+        ai_family: if is_ipv6 { libc::AF_INET6 } else { libc::AF_INET },
+        ai_qp_type: or(hints.ai_qp_type, qp_type),
+        ai_port_space: or(hints.ai_port_space, ps),
+        ai_src_len,
+        ai_dst_len,
+        ai_src_addr,
+        ai_dst_addr,
+        ..Default::default()
+    };
+    ptr::from_mut(info).cast()
+}
+
+entries! {
+    fn rdma_getaddrinfo(
+        node: *const c_char,
+        service: *const c_char,
+        hints: Option<&rdma_addrinfo>,
+        into: Out<'_, *mut rdma_addrinfo>,
+    ) -> Number {
+        let has_name = !node.is_null() || !service.is_null();
+        valid(has_name || hints.is_some(), "node, service and hints are all NULL")?;
+        let (hints, into) = (hints.copied().unwrap_or_default(), given(into, "res")?);
+        // SAFETY: the contract.
+        let hinted = |address, len| if len == 0 { Ok(None) } else { unsafe { from_c(address) } };
+        let mut ends = [hinted(hints.ai_src_addr, hints.ai_src_len)?, hinted(hints.ai_dst_addr, hints.ai_dst_len)?];
+        if has_name {
+            // SAFETY: the contract.
+            match unsafe { look_up(node, service, &hints) } {
+                Ok(found) => ends[usize::from(hints.ai_flags & RAI_PASSIVE == 0)] = Some(found),
+                Err(code) => return Ok(code),
+            }
+        }
+        into.write(leak(&hints, ends));
+        Ok(0)
+    }
+
+    fn rdma_freeaddrinfo(info: *mut rdma_addrinfo) -> Void {
+        if !info.is_null() {
+            // SAFETY: the contract, so `leak` made it.
+            drop(unsafe { Box::from_raw(info.cast::<Info>()) });
+        }
+        Ok(())
+    }
+}

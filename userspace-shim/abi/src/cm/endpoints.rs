@@ -1,0 +1,76 @@
+//! The synchronous calls that do several steps at once.
+
+use std::ptr;
+
+use super::addresses::from_c;
+use super::id::{self, IdPtr, Stage};
+use super::{events, queues, resolve};
+use crate::entry::{Minus, Out, Void, entries};
+use crate::failure::{Result, given, valid};
+use crate::ffi::*;
+use crate::state::lock;
+
+/// # Safety
+///
+/// That of `rdma_create_ep`.
+unsafe fn prepare(
+    id: IdPtr,
+    info: &rdma_addrinfo,
+    pd: *mut ibv_pd,
+    mut init: Option<&mut ibv_qp_init_attr>,
+) -> Result<()> {
+    // SAFETY: the caller vouches for them.
+    let (source, peer) = unsafe { (from_c(info.ai_src_addr)?, from_c(info.ai_dst_addr)?) };
+    if let Some(init) = &mut init {
+        init.qp_type = info.ai_qp_type;
+    }
+    if info.ai_flags & RAI_PASSIVE != 0 {
+        let mut state = lock();
+        state.cm.id(id).map(|id| (id.c().pd, id.qp_template) = (pd, init.copied()))?;
+        return resolve::bind(&mut state, id, given(source, "ai_src_addr")?);
+    }
+    resolve::resolve_address(id, source, given(peer, "ai_dst_addr")?)?;
+    resolve::resolve_route(id)?;
+    // SAFETY: the caller vouches for the objects.
+    init.map_or(Ok(()), |init| unsafe { queues::create_qp(id, pd, init) })
+}
+
+entries! {
+    fn rdma_create_ep(
+        into: Out<'_, IdPtr>,
+        info: Option<&rdma_addrinfo>,
+        pd: *mut ibv_pd,
+        init: Option<&mut ibv_qp_init_attr>,
+    ) -> Minus {
+        let (into, info) = (given(into, "id")?, given(info, "res")?);
+        let id = lock().cm.create(ptr::null_mut(), ptr::null_mut(), info.ai_port_space)?.pointer;
+        // SAFETY: the contract.
+        unsafe { prepare(id, info, pd, init) }.or_else(|failure| id::destroy(id).and(Err(failure)))?;
+        into.write(id);
+        Ok(())
+    }
+
+    fn rdma_destroy_ep(id: IdPtr) -> Void {
+        queues::destroy_qp(id)?;
+        queues::destroy_srq(id)?;
+        id::destroy(id)
+    }
+
+    fn rdma_get_request(listener: IdPtr, into: Out<'_, IdPtr>) -> Minus {
+        let into = given(into, "id")?;
+        let (c, template, is_ready) = lock()
+            .cm
+            .id(listener)
+            .map(|id| (*id.c(), id.qp_template, id.is_synchronous && id.stage == Stage::Listening))?;
+        valid(is_ready, "the id is not a synchronous one that listens")?;
+        let request = events::next(c.channel)?;
+        let id = request.id;
+        lock().cm.id(id)?.c().event = request;
+        if let Some(mut init) = template {
+            // SAFETY: the contract of `rdma_create_ep`, which was given these.
+            unsafe { queues::create_qp(id, c.pd, &mut init) }.or_else(|failure| id::destroy(id).and(Err(failure)))?;
+        }
+        into.write(id);
+        Ok(())
+    }
+}

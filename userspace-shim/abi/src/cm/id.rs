@@ -1,0 +1,272 @@
+//! Identifiers: what is kept for each, and their making and ending.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_uint, c_void};
+use std::net::{IpAddr, SocketAddr};
+
+use bareverbs::{AckTimeout, ConnectParams, Endpoint, Listener, Qp, QpType};
+use bareverbs_shim::AnyDevice;
+
+use super::addresses::to_storage;
+use super::events::{Event, acknowledge_own};
+use crate::entry::{Minus, Out, Plain, Pointer, Void, entries};
+use crate::failure::{Failure, Result, given, supported, valid};
+use crate::ffi::*;
+use crate::mailbox::Mailbox;
+use crate::state::{State, lock, lock_when};
+use crate::verbs::{context, domain};
+
+pub(super) type IdPtr = *mut rdma_cm_id;
+pub(super) type ChannelPtr = *mut rdma_event_channel;
+
+/// How far an identifier has got, as far as its events have told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    #[default]
+    Idle,
+    Bound,
+    AddressResolved,
+    RouteResolved,
+    Listening,
+    Requested,
+    Connecting,
+    Connected,
+    Ended,
+}
+
+pub(super) struct Group {
+    pub(super) address: IpAddr,
+    pub(super) endpoint: Endpoint,
+    pub(super) context: *mut c_void,
+    pub(super) is_reported: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Id {
+    pub(super) pointer: IdPtr,
+    pub(super) stage: Stage,
+    pub(super) local: Option<SocketAddr>,
+    pub(super) peer: Option<SocketAddr>,
+    pub(super) params: ConnectParams<'static>,
+    pub(super) listeners: Vec<Listener>,
+    pub(super) endpoint: Option<Endpoint>,
+    pub(super) groups: Vec<Group>,
+    pub(super) path: Box<ibv_sa_path_rec>,
+    /// What `rdma_get_request` creates QPs with.
+    pub(super) qp_template: Option<ibv_qp_init_attr>,
+    pub(super) unacknowledged: u32,
+    /// It has a channel of its own, and its calls wait for their events.
+    pub(super) is_synchronous: bool,
+    pub(super) is_passive: bool,
+    pub(super) reuses_address: bool,
+    pub(super) is_ipv6_only: bool,
+    /// Its queues that the library made, and so destroys.
+    pub(super) owns_cq: [bool; 2],
+}
+
+impl Id {
+    /// The struct that the program sees.
+    pub(super) fn c(&mut self) -> &mut rdma_cm_id {
+        // SAFETY: it is freed only after `self` has left the table.
+        unsafe { &mut *self.pointer }
+    }
+
+    pub(super) fn is_datagram(&mut self) -> bool {
+        self.c().ps == RDMA_PS_UDP
+    }
+
+    pub(super) fn set_addresses(&mut self, local: SocketAddr, peer: Option<SocketAddr>) {
+        (self.local, self.peer) = (Some(local), peer);
+        let gid =
+            |address: SocketAddr| ibv_gid { raw: bareverbs::Gid::from(address.ip()).octets() };
+        let shown = &mut self.c().route.addr;
+        (shown.src_storage, shown.addr.sgid, shown.addr.pkey) =
+            (to_storage(local), gid(local), 0xffff);
+        if let Some(peer) = peer {
+            (shown.dst_storage, shown.addr.dgid) = (to_storage(peer), gid(peer));
+        }
+    }
+
+    fn endpoints(&self) -> impl Iterator<Item = Endpoint> {
+        self.endpoint.into_iter().chain(self.groups.iter().map(|group| group.endpoint))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub(super) ids: BTreeMap<IdPtr, Id>,
+    pub(super) channels: Channels,
+    /// The context and the PD that all identifiers share.
+    pub(super) shared: Option<(*mut ibv_context, *mut ibv_pd)>,
+}
+
+pub(super) type Channels = BTreeMap<ChannelPtr, Mailbox<Box<Event>>>;
+
+impl Tables {
+    pub(super) fn id(&mut self, id: IdPtr) -> Result<&mut Id> {
+        self.ids.get_mut(&id).ok_or_else(|| Failure::invalid("id is not one of this process's"))
+    }
+
+    pub(super) fn create_channel(&mut self) -> Result<ChannelPtr> {
+        let events = Mailbox::new()?;
+        let channel = Box::into_raw(Box::new(rdma_event_channel { fd: events.fd() }));
+        self.channels.insert(channel, events);
+        Ok(channel)
+    }
+
+    pub(super) fn destroy_channel(&mut self, channel: ChannelPtr) {
+        if self.channels.remove(&channel).is_some() {
+            // SAFETY: it was in the table, so `create_channel` made it.
+            drop(unsafe { Box::from_raw(channel) });
+        }
+    }
+
+    /// `wanted`, or a new channel if that is null.
+    pub(super) fn channel_or_new(&mut self, wanted: ChannelPtr) -> Result<ChannelPtr> {
+        if wanted.is_null() {
+            return self.create_channel();
+        }
+        valid(self.channels.contains_key(&wanted), "channel is not one of this process's")
+            .map(|()| wanted)
+    }
+
+    pub(super) fn create(
+        &mut self,
+        wanted: ChannelPtr,
+        context: *mut c_void,
+        ps: c_uint,
+    ) -> Result<&mut Id> {
+        supported(matches!(ps, RDMA_PS_TCP | RDMA_PS_UDP), "port spaces other than TCP and UDP")?;
+        let qp_type = if ps == RDMA_PS_UDP { QpType::Ud } else { QpType::Rc }.code().into();
+        let channel = self.channel_or_new(wanted)?;
+        let pointer = Box::into_raw(Box::new(rdma_cm_id {
+            channel,
+            context,
+            ps,
+            qp_type,
+            ..Default::default()
+        }));
+        let id = Id { pointer, is_synchronous: wanted.is_null(), ..Default::default() };
+        Ok(self.ids.entry(pointer).or_insert(id))
+    }
+
+    /// Takes out an identifier's unread events. A request is its listener's until it is read.
+    pub(super) fn take_events(
+        &mut self,
+        id: IdPtr,
+    ) -> Result<impl Iterator<Item = Box<Event>> + use<>> {
+        let channel = self.id(id)?.c().channel;
+        let events = self.channels.get_mut(&channel).map(|it| it.remove(|event| event.owner == id));
+        Ok(events.into_iter().flatten())
+    }
+
+    fn destroy(&mut self, mut device: Option<&mut AnyDevice>, pointer: IdPtr) -> Result<()> {
+        for unread in self.take_events(pointer)?.filter(|event| event.c.id != pointer) {
+            self.destroy(device.as_deref_mut(), unread.c.id)?;
+        }
+        let Some(mut id) = self.ids.remove(&pointer) else { return Ok(()) };
+        if id.is_synchronous {
+            self.destroy_channel(id.c().channel);
+        }
+        // SAFETY: `create` made it, and it has left the table.
+        drop(unsafe { Box::from_raw(pointer) });
+        let Some(device) = device else { return Ok(()) };
+        id.listeners.iter().try_for_each(|&listener| device.destroy_listener(listener))?;
+        Ok(id.endpoints().try_for_each(|endpoint| device.destroy_endpoint(endpoint))?)
+    }
+}
+
+/// The context and the PD that all identifiers share.
+pub(super) fn shared(state: &mut State) -> Result<(*mut ibv_context, *mut ibv_pd)> {
+    if let Some(shared) = state.cm.shared {
+        return Ok(shared);
+    }
+    state.device()?;
+    let context = context::open(state)?;
+    let pd = domain::alloc_pd(state, context)?;
+    Ok(*state.cm.shared.insert((context, pd)))
+}
+
+fn disconnect_where(state: &mut State, is_it: impl Fn(Option<Qp>) -> bool) {
+    let Some(device) = state.adapter.if_open() else { return };
+    for endpoint in state.cm.ids.values().flat_map(Id::endpoints) {
+        if device.endpoint(endpoint).is_ok_and(|info| is_it(info.qp())) {
+            // This fails only for a stale handle, and it has just been used.
+            let _ = device.disconnect(endpoint);
+        }
+    }
+}
+
+/// Ends what a QP is connected with or has joined, so that it can be destroyed.
+pub(crate) fn release_qp(state: &mut State, qp: Qp) {
+    disconnect_where(state, |used| used == Some(qp));
+}
+
+pub(crate) fn disconnect_all(state: &mut State) {
+    disconnect_where(state, |_| true);
+}
+
+pub(super) fn destroy(id: IdPtr) -> Result<()> {
+    acknowledge_own(id)?;
+    let mut state =
+        lock_when(|state| state.cm.ids.get(&id).is_none_or(|id| id.unacknowledged == 0));
+    let State { adapter, cm, .. } = &mut *state;
+    cm.destroy(adapter.if_open().map(|device| &mut **device), id)
+}
+
+/// # Safety
+///
+/// `value` is null or has `len` bytes.
+unsafe fn option<const N: usize>(value: *const u8, len: usize) -> Result<[u8; N]> {
+    // SAFETY: the caller vouches for it.
+    let bytes = unsafe { crate::entry::array(value, len, "optval") }?;
+    bytes.try_into().map_err(|_| Failure::invalid("optlen is not that option's"))
+}
+
+entries! {
+    fn rdma_create_id(channel: ChannelPtr, into: Out<'_, IdPtr>, context: *mut c_void, ps: c_uint) -> Minus {
+        given(into, "id")?.write(lock().cm.create(channel, context, ps)?.pointer);
+        Ok(())
+    }
+
+    fn rdma_destroy_id(id: IdPtr) -> Minus {
+        destroy(id)
+    }
+
+    fn rdma_set_option(id: IdPtr, level: c_int, name: c_int, value: *const u8, len: usize) -> Minus {
+        let mut state = lock();
+        let id = state.cm.id(id)?;
+        // SAFETY: the contract.
+        let (byte, int) = unsafe { (option::<1>(value, len), option::<4>(value, len)) };
+        match (level, name) {
+            (RDMA_OPTION_ID, RDMA_OPTION_ID_TOS) => id.params = id.params.with_traffic_class(byte?[0]),
+            (RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR) => id.reuses_address = int? != [0; 4],
+            (RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY) => id.is_ipv6_only = int? != [0; 4],
+            (RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT) => {
+                let [code] = byte?;
+                valid(code < 32, "the timeout is above 31")?;
+                id.params = id.params.with_ack_timeout(AckTimeout::new(code));
+            }
+            _ => return Err(Failure::unsupported("that option")),
+        }
+        Ok(())
+    }
+
+    fn rdma_get_src_port(id: IdPtr) -> Plain<Be16> {
+        Ok(lock().cm.id(id)?.local.map_or(0, |address| address.port().to_be()))
+    }
+
+    fn rdma_get_dst_port(id: IdPtr) -> Plain<Be16> {
+        Ok(lock().cm.id(id)?.peer.map_or(0, |address| address.port().to_be()))
+    }
+
+    fn rdma_get_devices(count: Out<'_, c_int>) -> Pointer<*mut ibv_context> {
+        Ok(context::list_of(shared(&mut lock())?.0, count))
+    }
+
+    fn rdma_free_devices(list: *mut *mut ibv_context) -> Void {
+        // SAFETY: the contract.
+        unsafe { context::free_list(list) };
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! The QP and the SRQ of an identifier, with the CQs that the program leaves to the library.
+
+use std::mem;
+
+use bareverbs::{Port, Qkey, QpAttr, QpState, QpType};
+
+use super::id::IdPtr;
+use crate::entry::{Minus, Void, entries};
+use crate::failure::{Result, fit, given, supported, valid};
+use crate::ffi::*;
+use crate::state::lock;
+use crate::verbs::domain::PdObject;
+use crate::verbs::qp::QpObject;
+use crate::verbs::{cq, events, qp, srq};
+
+const SEND: usize = 0;
+const RECV: usize = 1;
+
+fn cq_fields(c: &mut rdma_cm_id, side: usize) -> (&mut *mut ibv_cq, &mut *mut ibv_comp_channel) {
+    match side {
+        SEND => (&mut c.send_cq, &mut c.send_cq_channel),
+        _ => (&mut c.recv_cq, &mut c.recv_cq_channel),
+    }
+}
+
+/// Gives one side of an identifier a CQ with a channel of its own.
+fn create_cq(pointer: IdPtr, side: usize, depth: u32) -> Result<*mut ibv_cq> {
+    let (context, cqe) =
+        (lock().cm.id(pointer)?.c().verbs, fit(depth.max(1), "the queue's depth")?);
+    let channel = events::create_channel(context)?;
+    let c = ibv_cq_ex { context, channel, cqe, cq_context: pointer.cast(), ..Default::default() };
+    // SAFETY: the channel has just been made, and nothing else has it.
+    let cq =
+        unsafe { cq::create(c).inspect_err(|_| _ = events::ibv_destroy_comp_channel(channel)) }?
+            .cast();
+    let mut state = lock();
+    let id = state.cm.id(pointer)?;
+    id.owns_cq[side] = true;
+    let fields = cq_fields(id.c(), side);
+    (*fields.0, *fields.1) = (cq, channel);
+    Ok(cq)
+}
+
+fn destroy_cqs(pointer: IdPtr) -> Result<()> {
+    for side in [SEND, RECV] {
+        let mut state = lock();
+        let id = state.cm.id(pointer)?;
+        if mem::take(&mut id.owns_cq[side]) {
+            let (cq, channel) = cq_fields(id.c(), side);
+            let (cq, channel) = (mem::take(cq), mem::take(channel));
+            drop(state);
+            // SAFETY: `create_cq` made them, and the identifier no longer has them.
+            unsafe { (cq::ibv_destroy_cq(cq), events::ibv_destroy_comp_channel(channel)) };
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// The objects that `init` names are alive.
+unsafe fn build_qp(pointer: IdPtr, init: &mut ibv_qp_init_attr_ex) -> Result<()> {
+    if init.send_cq.is_null() {
+        init.send_cq = create_cq(pointer, SEND, init.cap.max_send_wr)?;
+    }
+    if init.recv_cq.is_null() {
+        // SAFETY: the caller vouches for it.
+        let shared = unsafe { srq::SrqObject::at(init.srq, "srq") }.ok();
+        let shared = shared
+            .map(|srq| Ok::<_, crate::failure::Failure>(lock().device()?.query_srq(srq.handle)?));
+        init.recv_cq = create_cq(
+            pointer,
+            RECV,
+            shared.transpose()?.map_or(init.cap.max_recv_wr, |it| it.depth()),
+        )?;
+    }
+    // SAFETY: the caller vouches for the objects, and the QP has just been made.
+    let qp = unsafe { QpObject::at(qp::create(init)?, "qp") }?;
+    let mut state = lock();
+    let c = state.cm.id(pointer)?.c();
+    (c.qp, c.pd) = (qp.as_ptr(), init.pd);
+    if init.qp_type == QpType::Ud.code().into() {
+        state.device()?.start_qp(qp.handle, Port::FIRST, Qkey::DEFAULT)?;
+        qp.show_state(QpState::Rts);
+        return Ok(());
+    }
+    qp.modify(state.device()?, &QpAttr::init(Port::FIRST))
+}
+
+/// # Safety
+///
+/// The objects that `init` names are alive.
+unsafe fn create_qp_ex(pointer: IdPtr, init: &mut ibv_qp_init_attr_ex) -> Result<()> {
+    let c = *lock().cm.id(pointer)?.c();
+    valid(!c.verbs.is_null(), "the id is not bound to the device")?;
+    valid(c.qp.is_null(), "the id has a QP already")?;
+    supported(
+        init.qp_type == c.qp_type,
+        "QPs other than RC for RDMA_PS_TCP and UD for RDMA_PS_UDP",
+    )?;
+    if init.comp_mask & IBV_QP_INIT_ATTR_PD == 0 || init.pd.is_null() {
+        (init.comp_mask, init.pd) = (init.comp_mask | IBV_QP_INIT_ATTR_PD, c.pd);
+    }
+    if init.srq.is_null() {
+        init.srq = c.srq.cast();
+    }
+    let before = *init;
+    // SAFETY: the caller vouches for the objects.
+    unsafe { build_qp(pointer, init) }.or_else(|failure| {
+        *init = before;
+        destroy_qp(pointer).and(Err(failure))
+    })
+}
+
+/// # Safety
+///
+/// `pd` is null or alive, and so are the objects that `init` names.
+pub(super) unsafe fn create_qp(
+    pointer: IdPtr,
+    pd: *mut ibv_pd,
+    init: &mut ibv_qp_init_attr,
+) -> Result<()> {
+    let mut extended = qp::extend(init, pd);
+    // SAFETY: the caller vouches for the objects.
+    unsafe { create_qp_ex(pointer, &mut extended) }.map(|()| init.cap = extended.cap)
+}
+
+pub(super) fn destroy_qp(pointer: IdPtr) -> Result<()> {
+    let qp = mem::take(&mut lock().cm.id(pointer)?.c().qp);
+    if !qp.is_null() {
+        // SAFETY: it was the identifier's, which no longer has it.
+        unsafe { qp::ibv_destroy_qp(qp) };
+    }
+    destroy_cqs(pointer)
+}
+
+pub(super) fn destroy_srq(pointer: IdPtr) -> Result<()> {
+    let srq = mem::take(&mut lock().cm.id(pointer)?.c().srq);
+    if !srq.is_null() {
+        // SAFETY: it was the identifier's, which no longer has it.
+        unsafe { srq::ibv_destroy_srq(srq.cast()) };
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// `pd` is null or alive.
+unsafe fn create_srq(pointer: IdPtr, pd: *mut ibv_pd, init: &mut ibv_srq_init_attr) -> Result<()> {
+    let c = *lock().cm.id(pointer)?.c();
+    valid(!c.verbs.is_null(), "the id is not bound to the device")?;
+    valid(c.srq.is_null(), "the id has an SRQ already")?;
+    let pd = if pd.is_null() { c.pd } else { pd };
+    // SAFETY: the caller vouches for it, or it is the identifier's.
+    let srq = srq::create(unsafe { PdObject::at(pd, "pd") }?, init)?;
+    lock().cm.id(pointer).map(|id| (id.c().srq, id.c().pd) = (srq.cast(), pd))
+}
+
+entries! {
+    fn rdma_create_qp(id: IdPtr, pd: *mut ibv_pd, init: Option<&mut ibv_qp_init_attr>) -> Minus {
+        // SAFETY: the contract.
+        unsafe { create_qp(id, pd, given(init, "qp_init_attr")?) }
+    }
+
+    fn rdma_create_qp_ex(id: IdPtr, init: Option<&mut ibv_qp_init_attr_ex>) -> Minus {
+        // SAFETY: the contract.
+        unsafe { create_qp_ex(id, given(init, "qp_init_attr")?) }
+    }
+
+    fn rdma_destroy_qp(id: IdPtr) -> Void {
+        destroy_qp(id)
+    }
+
+    fn rdma_create_srq(id: IdPtr, pd: *mut ibv_pd, init: Option<&mut ibv_srq_init_attr>) -> Minus {
+        // SAFETY: the contract.
+        unsafe { create_srq(id, pd, given(init, "attr")?) }
+    }
+
+    fn rdma_create_srq_ex(id: IdPtr, init: Option<&mut ibv_srq_init_attr_ex>) -> Minus {
+        let init = given(init, "attr")?;
+        let has = |bit| init.comp_mask & bit != 0;
+        let is_basic = !has(IBV_SRQ_INIT_ATTR_TYPE) || init.srq_type == 0;
+        supported(is_basic && !has(!(IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD)), "XRC and tag matching")?;
+        let pd = if has(IBV_SRQ_INIT_ATTR_PD) { init.pd } else { std::ptr::null_mut() };
+        let mut basic = ibv_srq_init_attr { srq_context: init.srq_context, attr: init.attr };
+        // SAFETY: the contract.
+        unsafe { create_srq(id, pd, &mut basic) }.map(|()| init.attr = basic.attr)
+    }
+
+    fn rdma_destroy_srq(id: IdPtr) -> Void {
+        destroy_srq(id)
+    }
+}

@@ -1,0 +1,205 @@
+//! Binding, resolving and listening. The adapter finds neighbours as it sends, so resolving is local.
+
+use std::ffi::c_int;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::Range;
+
+use bareverbs::{Mtu, Port};
+use bareverbs_shim::AnyDevice;
+use libc::sockaddr;
+
+use super::addresses::from_c;
+use super::events::{Event, finish};
+use super::id::{Id, IdPtr, Stage, shared};
+use crate::entry::{Minus, entries};
+use crate::failure::{Failure, Result, given, valid};
+use crate::ffi::*;
+use crate::state::{State, lock};
+
+const EPHEMERAL_PORTS: Range<u16> = 32768..61000;
+/// The most requests that wait for a listener, which is Linux's default.
+const MAX_BACKLOG: u32 = 1024;
+
+impl Id {
+    /// Shows the program the device.
+    pub(super) fn attach(&mut self, (verbs, pd): (*mut ibv_context, *mut ibv_pd)) {
+        let c = self.c();
+        (c.verbs, c.port_num) = (verbs, Port::FIRST.get());
+        if c.pd.is_null() {
+            c.pd = pd;
+        }
+    }
+
+    pub(super) fn show_path(&mut self, mtu: Mtu) {
+        let rdma_ib_addr { sgid, dgid, pkey } = self.c().route.addr.addr;
+        *self.path = ibv_sa_path_rec {
+            dgid,
+            sgid,
+            pkey,
+            hop_limit: 64,
+            traffic_class: self.params.traffic_class(),
+            reversible: 1,
+            numb_path: 1,
+            // "Exactly"
+            mtu_selector: 2,
+            mtu: mtu.code(),
+            ..Default::default()
+        };
+        let path = &raw mut *self.path;
+        let route = &mut self.c().route;
+        (route.path_rec, route.num_paths) = (path, 1);
+    }
+}
+
+fn own_addresses(device: &AnyDevice) -> impl Iterator<Item = IpAddr> {
+    device.addresses().map(|address| address.gid().ip())
+}
+
+/// Of this process's identifiers. The link tells of other processes' when one listens.
+fn is_taken(state: &mut State, pointer: IdPtr, wanted: SocketAddr) -> Result<bool> {
+    let (ps, reuses) = state.cm.id(pointer).map(|id| (id.c().ps, id.reuses_address))?;
+    Ok(state.cm.ids.values_mut().filter(|other| !other.is_passive).any(|other| {
+        let overlaps = |taken: SocketAddr| {
+            let is_wild = taken.ip().is_unspecified() || wanted.ip().is_unspecified();
+            taken == wanted
+                || is_wild && (taken.port(), taken.is_ipv4()) == (wanted.port(), wanted.is_ipv4())
+        };
+        let may_share = reuses && other.reuses_address && other.stage != Stage::Listening;
+        other.c().ps == ps && !may_share && other.local.is_some_and(overlaps)
+    }))
+}
+
+pub(super) fn bind(state: &mut State, pointer: IdPtr, mut address: SocketAddr) -> Result<()> {
+    valid(state.cm.id(pointer)?.stage == Stage::Idle, "the id has an address already")?;
+    let (shared, ip) = (shared(state)?, address.ip());
+    if !ip.is_unspecified() && !own_addresses(state.device()?).any(|own| own == ip) {
+        return Err(Failure::new(libc::EADDRNOTAVAIL, format!("{ip} is not the device's address")));
+    }
+    let skip = state.device()?.random_psn().get() as usize % EPHEMERAL_PORTS.len();
+    let ports = if address.port() == 0 { EPHEMERAL_PORTS } else { 0..0 };
+    let mut ports = ports.clone().skip(skip).chain(ports);
+    while address.port() == 0 || is_taken(state, pointer, address)? {
+        let next = ports
+            .next()
+            .ok_or_else(|| Failure::new(libc::EADDRINUSE, format!("{address} is taken")));
+        address.set_port(next?);
+    }
+    let id = state.cm.id(pointer)?;
+    id.set_addresses(address, None);
+    id.stage = Stage::Bound;
+    if !ip.is_unspecified() {
+        id.attach(shared);
+    }
+    Ok(())
+}
+
+/// Gives an identifier a new stage, and the event that says so.
+fn report(state: &mut State, pointer: IdPtr, stage: Stage, event: Box<Event>) -> Result<()> {
+    let id = given(state.cm.ids.get_mut(&pointer), "id")?;
+    id.stage = stage;
+    id.post(&mut state.cm.channels, event);
+    Ok(())
+}
+
+pub(super) fn resolve_address(
+    pointer: IdPtr,
+    source: Option<SocketAddr>,
+    peer: SocketAddr,
+) -> Result<()> {
+    let mut state = lock();
+    if state.cm.id(pointer)?.stage == Stage::Idle {
+        let any = if peer.is_ipv4() {
+            IpAddr::from(Ipv4Addr::UNSPECIFIED)
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        bind(&mut state, pointer, source.unwrap_or((any, 0).into()))?;
+    }
+    let id = state.cm.id(pointer)?;
+    let local = id.local.filter(|_| id.stage == Stage::Bound);
+    let local = local.ok_or_else(|| Failure::invalid("the id listens, or has been resolved"))?;
+    let suits = |own: &IpAddr| {
+        own.is_ipv4() == peer.is_ipv4() && (local.ip().is_unspecified() || local.ip() == *own)
+    };
+    let is_link_local = |ip| matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
+    let found = own_addresses(state.device()?).filter(suits);
+    if let Some(own) = found.min_by_key(|own| is_link_local(*own) != is_link_local(peer.ip())) {
+        let peer = if peer.ip().is_unspecified() { (own, peer.port()).into() } else { peer };
+        let shared = shared(&mut state)?;
+        let id = state.cm.id(pointer)?;
+        id.set_addresses((own, local.port()).into(), Some(peer));
+        id.attach(shared);
+        report(
+            &mut state,
+            pointer,
+            Stage::AddressResolved,
+            Event::new(pointer, RDMA_CM_EVENT_ADDR_RESOLVED),
+        )?;
+    } else {
+        log::debug!("rdma_resolve_addr: the device has no address to reach {peer} from");
+        let mut event = Event::new(pointer, RDMA_CM_EVENT_ADDR_ERROR);
+        event.c.status = -libc::EADDRNOTAVAIL;
+        report(&mut state, pointer, Stage::Bound, event)?;
+    }
+    drop(state);
+    finish(pointer)
+}
+
+pub(super) fn resolve_route(pointer: IdPtr) -> Result<()> {
+    let mut state = lock();
+    let mtu = state.device()?.query_port(Port::FIRST)?.active_mtu().unwrap_or(Mtu::B256);
+    let id = state.cm.id(pointer)?;
+    valid(id.stage == Stage::AddressResolved, "rdma_resolve_addr comes first, and this only once")?;
+    id.show_path(mtu);
+    report(
+        &mut state,
+        pointer,
+        Stage::RouteResolved,
+        Event::new(pointer, RDMA_CM_EVENT_ROUTE_RESOLVED),
+    )?;
+    drop(state);
+    finish(pointer)
+}
+
+entries! {
+    fn rdma_bind_addr(id: IdPtr, address: *const sockaddr) -> Minus {
+        // SAFETY: the contract.
+        bind(&mut lock(), id, given(unsafe { from_c(address) }?, "addr")?)
+    }
+
+    fn rdma_resolve_addr(id: IdPtr, source: *const sockaddr, peer: *const sockaddr, _: c_int) -> Minus {
+        // SAFETY: the contract.
+        let (source, peer) = unsafe { (from_c(source)?, from_c(peer)?) };
+        resolve_address(id, source, given(peer, "dst_addr")?)
+    }
+
+    fn rdma_resolve_route(id: IdPtr, _: c_int) -> Minus {
+        resolve_route(id)
+    }
+
+    fn rdma_listen(pointer: IdPtr, backlog: c_int) -> Minus {
+        let mut state = lock();
+        if state.cm.id(pointer)?.stage == Stage::Idle {
+            bind(&mut state, pointer, (Ipv4Addr::UNSPECIFIED, 0).into())?;
+        }
+        let State { adapter, cm, .. } = &mut *state;
+        let (device, id) = (adapter.open()?, cm.id(pointer)?);
+        let local = id.local.filter(|_| id.stage == Stage::Bound);
+        let local = local.ok_or_else(|| Failure::invalid("the id listens, or has been resolved"))?;
+        let backlog = u32::try_from(backlog).ok().filter(|it| (1..MAX_BACKLOG).contains(it)).unwrap_or(MAX_BACKLOG);
+        let takes_both = local.ip() == Ipv6Addr::UNSPECIFIED && !id.is_ipv6_only;
+        let also = takes_both.then(|| (Ipv4Addr::UNSPECIFIED, local.port()).into());
+        for address in [local].into_iter().chain(also) {
+            let listen = if id.is_datagram() { AnyDevice::listen_datagrams } else { AnyDevice::listen };
+            match listen(device, address, backlog) {
+                Ok(listener) => id.listeners.push(listener),
+                Err(error) => {
+                    id.listeners.drain(..).try_for_each(|first| device.destroy_listener(first))?;
+                    return Err(error.into());
+                }
+            }
+        }
+        id.stage = Stage::Listening;
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! All that the three libraries keep, under one lock.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
+
+use bareverbs_shim::{AnyDevice, now};
+
+use crate::adapter::Adapter;
+use crate::failure::Result;
+use crate::{cm, logging, umad, verbs};
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) adapter: Adapter,
+    pub(crate) verbs: verbs::Tables,
+    pub(crate) cm: cm::Tables,
+    pub(crate) umad: umad::Tables,
+}
+
+// SAFETY: the pointers in the tables are to objects on the heap, which belong to no thread.
+unsafe impl Send for State {}
+
+impl State {
+    /// The adapter, which this opens if it must.
+    #[inline]
+    pub(crate) fn device(&mut self) -> Result<&mut AnyDevice> {
+        self.adapter.open()
+    }
+
+    /// Runs the adapter once, and hands out what happened.
+    pub(crate) fn poll(&mut self) {
+        if let Some(device) = self.adapter.if_open() {
+            device.poll_now();
+            self.verbs.deliver(device);
+            self.cm.deliver(device);
+            self.umad.deliver(device);
+        }
+    }
+
+    /// Starts the work that verbs have left, and leaves the rest to the progress thread.
+    fn settle(&mut self) {
+        let deadline = self.adapter.if_open().and_then(|device| device.deadline());
+        if deadline.is_some_and(|deadline| deadline <= now()) {
+            self.poll();
+        }
+        if let Some(device) = self.adapter.if_open() {
+            device.arm();
+        }
+    }
+}
+
+#[derive(Default)]
+struct Process {
+    state: Mutex<State>,
+    acknowledged: Condvar,
+}
+
+/// A child of `fork` starts again from null. Its parent's is left alone, since a thread that the child
+/// lacks may hold the lock, and since closing the adapter would tell the parent's peers goodbye.
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+#[inline]
+fn process() -> &'static Process {
+    loop {
+        // SAFETY: what is stored here is never freed.
+        match unsafe { PROCESS.load(Ordering::Acquire).as_ref() } {
+            Some(process) => return process,
+            None => begin(),
+        }
+    }
+}
+
+#[cold]
+fn begin() {
+    extern "C" fn in_child() {
+        PROCESS.store(ptr::null_mut(), Ordering::Release);
+    }
+
+    /// Linux disconnects the peers of a process that ends.
+    extern "C" fn at_exit() {
+        crate::entry::run::<crate::entry::Void>("exit", || {
+            // `exit` may come from a signal handler, on a thread that has the lock.
+            let mut tries = (0..1000).inspect(|_| std::thread::yield_now());
+            if let Some(mut state) = tries.find_map(|_| process().state.try_lock().ok()) {
+                cm::disconnect_all(&mut state);
+                state.settle();
+            }
+            Ok(())
+        });
+    }
+
+    static HOOKS: Once = Once::new();
+    logging::start();
+    // SAFETY: the library is never unloaded, and `in_child` is safe after a fork.
+    HOOKS.call_once(|| unsafe {
+        libc::pthread_atfork(None, None, Some(in_child));
+        libc::atexit(at_exit);
+    });
+    let new = Box::into_raw(Box::default());
+    if PROCESS.compare_exchange(ptr::null_mut(), new, Ordering::AcqRel, Ordering::Acquire).is_err()
+    {
+        // SAFETY: another thread was first, so nobody has seen this one.
+        drop(unsafe { Box::from_raw(new) });
+    }
+}
+
+/// The state. Dropping this starts whatever was posted.
+pub(crate) struct Locked(MutexGuard<'static, State>);
+
+#[inline]
+pub(crate) fn lock() -> Locked {
+    Locked(process().state.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Locks the state once `is_acknowledged` holds.
+pub(crate) fn lock_when(mut is_acknowledged: impl FnMut(&mut State) -> bool) -> Locked {
+    let Process { state, acknowledged } = process();
+    let guard = state.lock().unwrap_or_else(PoisonError::into_inner);
+    let guard = acknowledged.wait_while(guard, |state| !is_acknowledged(state));
+    Locked(guard.unwrap_or_else(PoisonError::into_inner))
+}
+
+impl Locked {
+    /// Has the threads in [`lock_when`] look again.
+    pub(crate) fn announce(&self) {
+        process().acknowledged.notify_all();
+    }
+}
+
+impl Deref for Locked {
+    type Target = State;
+
+    #[inline]
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.settle();
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! libibumad, over the adapter's agents.
+
+mod buffer;
+mod inventory;
+mod names;
+mod ports;
+
+pub(crate) use ports::Tables;

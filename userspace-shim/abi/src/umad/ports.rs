@@ -1,0 +1,245 @@
+//! Open ports, their agents, and sending and receiving.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_char, c_int};
+use std::time::{Duration, Instant};
+
+use bareverbs::mad::{AgentConfig, Class, MAD_LEN, Methods, Oui, Patience, Received};
+use bareverbs::{AddressVector, Agent, Gid, Grh, Lid, MadAddress, Port, Qkey, Qpn};
+use bareverbs_shim::AnyDevice;
+
+use super::inventory::select;
+use crate::entry::{Errno, Negated, Out, array, entries};
+use crate::failure::{Failure, Result, fit, given, supported, valid};
+use crate::ffi::*;
+use crate::mailbox::Mailbox;
+use crate::state::{State, lock};
+use crate::verbs::address::gid_index;
+
+/// Beyond this many unread messages, the rest wait in their agents, which are bounded.
+const MAX_UNREAD: usize = 1024;
+
+struct OpenPort {
+    /// By their numbers.
+    agents: BTreeMap<u32, Agent>,
+    inbox: Mailbox<(ib_user_mad, Vec<u8>)>,
+}
+
+/// A port's number is its mailbox's descriptor.
+#[derive(Default)]
+pub(crate) struct Tables(BTreeMap<c_int, OpenPort>);
+
+impl Tables {
+    fn port(&mut self, id: c_int) -> Result<&mut OpenPort> {
+        self.0.get_mut(&id).ok_or_else(|| Failure::invalid("portid is not open in this process"))
+    }
+
+    pub(crate) fn deliver(&mut self, device: &mut AnyDevice) {
+        for OpenPort { agents, inbox } in self.0.values_mut() {
+            for (&agent_id, &agent) in &*agents {
+                while inbox.len() < MAX_UNREAD
+                    && let Some((header, mad)) = receive(device, agent)
+                {
+                    inbox.push((ib_user_mad { agent_id, ..header }, mad));
+                }
+            }
+        }
+    }
+}
+
+fn receive(device: &mut AnyDevice, agent: Agent) -> Option<(ib_user_mad, Vec<u8>)> {
+    let mut mad = vec![0; MAD_LEN];
+    let (address, len, status) = loop {
+        match device.recv_mad(agent, &mut mad).ok()?? {
+            Received::TooLong { needed } => mad.resize(needed, 0),
+            Received::Message { from, len } => break (from, len, 0),
+            Received::Failed { to, len, error } => break (to, len, error.status().errno()),
+            _ => {}
+        }
+    };
+    mad.truncate(len);
+    let (path, grh) = (address.path(), address.path().grh());
+    let addr = ib_mad_addr {
+        qpn: address.qpn().get().to_be(),
+        qkey: address.qkey().get().to_be(),
+        lid: path.destination_lid().get().to_be(),
+        sl: path.service_level(),
+        grh_present: path.is_global().into(),
+        gid_index: gid_index(device, Port::FIRST, grh.source()),
+        hop_limit: grh.hop_limit(),
+        traffic_class: grh.traffic_class(),
+        gid: grh.destination().octets(),
+        flow_label: grh.flow_label().to_be(),
+        pkey_index: address.pkey_index(),
+        ..Default::default()
+    };
+    let length = (size_of::<ib_user_mad>() + len).try_into().unwrap_or(u32::MAX);
+    Some((ib_user_mad { status: status.cast_unsigned(), length, addr, ..Default::default() }, mad))
+}
+
+fn destination(device: &AnyDevice, c: &ib_mad_addr) -> Result<MadAddress> {
+    let mut path = AddressVector::ZERO.with_port(Port::FIRST).with_service_level(c.sl);
+    if c.grh_present != 0 {
+        let grh = Grh::new(device.query_gid(Port::FIRST, c.gid_index.into())?, Gid::new(c.gid))
+            .with_hop_limit(c.hop_limit)
+            .with_traffic_class(c.traffic_class)
+            .with_flow_label(u32::from_be(c.flow_label));
+        path = path.with_global(true).with_grh(grh);
+    }
+    Ok(MadAddress::new(path.with_destination_lid(Lid::new(u16::from_be(c.lid))))
+        .with_qpn(Qpn::new(u32::from_be(c.qpn)))
+        .with_qkey(Qkey::new(u32::from_be(c.qkey)))
+        .with_pkey_index(c.pkey_index))
+}
+
+fn register(port: c_int, attr: &umad_reg_attr) -> Result<c_int> {
+    let (class, [low, high]) = (Class::new(attr.mgmt_class), attr.method_mask);
+    let methods = Methods::from_bits(u128::from(high) << 64 | u128::from(low));
+    let config = AgentConfig::new(class, attr.mgmt_class_version).with_methods(methods);
+    let config = if class.has_oui() { config.with_oui(Oui::new(attr.oui)) } else { config };
+    let config = if attr.rmpp_version == 0 { config } else { config.with_rmpp() };
+    let mut state = lock();
+    let State { adapter, umad, .. } = &mut *state;
+    let agents = &mut umad.port(port)?.agents;
+    let number = (0..u32::MAX).find(|number| !agents.contains_key(number)).unwrap_or(u32::MAX);
+    agents.insert(number, adapter.open()?.register_agent(Port::FIRST, &config)?);
+    fit(number, "the agent's number")
+}
+
+/// Sleeps until the port has a message. A negative timeout is none.
+fn wait(port: c_int, timeout_ms: c_int) -> Result<()> {
+    lock().umad.port(port)?;
+    let mut watched = libc::pollfd { fd: port, events: libc::POLLIN, revents: 0 };
+    // SAFETY: there is one entry.
+    match unsafe { libc::poll(&mut watched, 1, timeout_ms) } {
+        0 => Err(Failure::new(libc::ETIMEDOUT, "no MAD came")),
+        1 => Ok(()),
+        _ => Err(std::io::Error::last_os_error().into()),
+    }
+}
+
+/// Moves the oldest message to `umad`, if there is one, and gives its agent.
+///
+/// # Safety
+///
+/// `umad` has room for a header and `length` bytes.
+unsafe fn take(port: c_int, umad: *mut ib_user_mad, length: &mut c_int) -> Result<Option<c_int>> {
+    let mut state = lock();
+    let inbox = &mut state.umad.port(port)?.inbox;
+    let Some((header, mad)) = inbox.front() else { return Ok(None) };
+    let room = std::mem::replace(length, fit(mad.len(), "the MAD's length")?);
+    // SAFETY: the caller vouches for the room.
+    unsafe { umad.write_unaligned(*header) };
+    if room < *length {
+        return Err(Failure::new(libc::ENOSPC, "the MAD is longer than length"));
+    }
+    // SAFETY: as above, and it fits.
+    unsafe { umad.add(1).cast::<u8>().copy_from(mad.as_ptr(), mad.len()) };
+    let (agent, was_full) = (header.agent_id, inbox.len() >= MAX_UNREAD);
+    inbox.pop();
+    if was_full {
+        state.poll();
+    }
+    fit(agent, "the agent's number").map(Some)
+}
+
+entries! {
+    fn umad_open_port(name: *const c_char, number: c_int) -> Negated {
+        // SAFETY: the contract.
+        unsafe { select(name, number) }?;
+        let (mut state, inbox) = (lock(), Mailbox::new()?);
+        state.device()?;
+        let id = inbox.fd();
+        state.umad.0.insert(id, OpenPort { agents: BTreeMap::new(), inbox });
+        Ok(id)
+    }
+
+    fn umad_close_port(port: c_int) -> Negated {
+        let mut state = lock();
+        let agents = std::mem::take(&mut state.umad.port(port)?.agents);
+        state.umad.0.remove(&port);
+        let device = state.device()?;
+        agents.into_values().try_for_each(|agent| device.unregister_agent(agent))?;
+        Ok(0)
+    }
+
+    fn umad_get_fd(port: c_int) -> Negated {
+        lock().umad.port(port).map(|open| open.inbox.fd())
+    }
+
+    fn umad_register(port: c_int, class: c_int, version: c_int, rmpp_version: u8, methods: Option<&[u64; 2]>) -> Negated {
+        let attr = umad_reg_attr {
+            mgmt_class: fit(class, "mgmt_class")?,
+            mgmt_class_version: fit(version, "mgmt_version")?,
+            method_mask: methods.copied().unwrap_or_default(),
+            // OpenIB's, which libibumad gives to vendors' classes here.
+            oui: 0x00_1405,
+            rmpp_version,
+            flags: 0,
+        };
+        register(port, &attr)
+    }
+
+    fn umad_register_oui(
+        port: c_int,
+        class: c_int,
+        rmpp_version: u8,
+        oui: Option<&[u8; 3]>,
+        methods: Option<&[u64; 2]>,
+    ) -> Negated {
+        let (mgmt_class, &[a, b, c]) = (fit(class, "mgmt_class")?, given(oui, "oui")?);
+        valid(Class::new(mgmt_class).has_oui(), "mgmt_class is not from 0x30 to 0x4f")?;
+        let (method_mask, oui) = (methods.copied().unwrap_or_default(), u32::from_be_bytes([0, a, b, c]));
+        register(port, &umad_reg_attr { mgmt_class, mgmt_class_version: 1, flags: 0, method_mask, oui, rmpp_version })
+    }
+
+    fn umad_register2(port: c_int, attr: Option<&mut umad_reg_attr>, agent: Out<'_, c_int>) -> Errno {
+        let (attr, agent) = (given(attr, "attr")?, given(agent, "agent_id")?);
+        // A refusal leaves the flags that there are.
+        supported(std::mem::take(&mut attr.flags) == 0, "RMPP in the program")?;
+        agent.write(register(port, attr)?);
+        Ok(())
+    }
+
+    fn umad_unregister(port: c_int, agent: u32) -> Negated {
+        let mut state = lock();
+        let open = state.umad.port(port)?;
+        let found = open.agents.remove(&agent).ok_or_else(|| Failure::invalid("there is no such agent"))?;
+        open.inbox.remove(|(header, _)| header.agent_id == agent);
+        state.device()?.unregister_agent(found)?;
+        Ok(0)
+    }
+
+    fn umad_send(port: c_int, agent: u32, umad: *const ib_user_mad, length: c_int, timeout_ms: c_int, retries: c_int) -> Negated {
+        valid(!umad.is_null(), "umad is NULL")?;
+        // SAFETY: the contract.
+        let (header, mad) = unsafe { (umad.read_unaligned(), array(umad.add(1).cast(), fit(length, "length")?, "umad")?) };
+        // A negative timeout is for ever.
+        let timeout = Duration::from_millis(timeout_ms.cast_unsigned().into());
+        let patience = Patience::new(timeout, retries.max(0).try_into().unwrap_or(u8::MAX));
+        let mut state = lock();
+        let agent = state.umad.port(port)?.agents.get(&agent).copied();
+        let (agent, device) = (agent.ok_or_else(|| Failure::invalid("there is no such agent"))?, state.device()?);
+        device.send_mad(agent, &destination(device, &header.addr)?, mad, patience)?;
+        Ok(0)
+    }
+
+    fn umad_poll(port: c_int, timeout_ms: c_int) -> Negated {
+        wait(port, timeout_ms).map(|()| 0)
+    }
+
+    fn umad_recv(port: c_int, umad: *mut ib_user_mad, length: Option<&mut c_int>, timeout_ms: c_int) -> Negated {
+        valid(!umad.is_null(), "umad is NULL")?;
+        let (length, start) = (given(length, "length")?, Instant::now());
+        loop {
+            // SAFETY: the contract.
+            if let Some(agent) = unsafe { take(port, umad, length) }? {
+                return Ok(agent);
+            } else if timeout_ms == 0 {
+                return Err(Failure::new(libc::EWOULDBLOCK, "no MAD waits"));
+            }
+            let spent = start.elapsed().as_millis().try_into().unwrap_or(c_int::MAX);
+            wait(port, if timeout_ms < 0 { -1 } else { timeout_ms.saturating_sub(spent).max(0) })?;
+        }
+    }
+}

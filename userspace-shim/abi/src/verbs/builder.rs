@@ -1,0 +1,255 @@
+//! The `ibv_wr_*` calls of extended QPs, which build a batch and post it at the end.
+
+use std::ops::Range;
+
+use bareverbs::raw::{Operation, Payload, SendFlags, SendRequest, Sge};
+use bareverbs::{Lkey, QpType, Rkey};
+
+use super::address::AhObject;
+use super::post::{MAX_INLINE, datagram, remote, send_flags};
+use super::qp::QpObject;
+use super::window::{MwObject, bind};
+use crate::entry::{Errno, Void, array, entries, slot};
+use crate::failure::{Failure, Result, given, valid};
+use crate::ffi::*;
+use crate::state::lock;
+use crate::turn::Turn;
+
+#[derive(Default)]
+pub(super) struct Batch {
+    drafts: Vec<Draft>,
+    segments: Vec<Sge>,
+    bytes: Vec<u8>,
+    /// The first mistake. Only `ibv_wr_complete` can report it.
+    failure: Option<Failure>,
+}
+
+struct Draft {
+    wr_id: u64,
+    flags: SendFlags,
+    operation: Operation,
+    immediate: Option<u32>,
+    data: Data,
+}
+
+/// A part of one of the batch's lists.
+enum Data {
+    Segments(Range<usize>),
+    Inline(Range<usize>),
+}
+
+impl Batch {
+    fn last(&mut self) -> Result<&mut Draft> {
+        self.drafts.last_mut().ok_or_else(|| Failure::invalid("a setter came before any request"))
+    }
+
+    fn set_segments(&mut self, list: &[Sge]) -> Result<()> {
+        let start = self.segments.len();
+        self.segments.extend_from_slice(list);
+        self.last()?.data = Data::Segments(start..start + list.len());
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The buffers can be read.
+    unsafe fn set_inline(&mut self, list: &[ibv_data_buf]) -> Result<()> {
+        let start = self.bytes.len();
+        for buffer in list {
+            let room = MAX_INLINE - (self.bytes.len() - start);
+            valid(buffer.length <= room, "the data is longer than max_inline_data")?;
+            // SAFETY: the caller vouches for it.
+            self.bytes
+                .extend_from_slice(unsafe { array(buffer.addr.cast(), buffer.length, "addr") }?);
+        }
+        self.last()?.data = Data::Inline(start..self.bytes.len());
+        Ok(())
+    }
+
+    fn requests(&self) -> impl Iterator<Item = SendRequest<'_>> {
+        self.drafts.iter().map(|draft| {
+            let payload = match &draft.data {
+                Data::Segments(part) => Payload::Segments(&self.segments[part.clone()]),
+                Data::Inline(part) => Payload::Inline(&self.bytes[part.clone()]),
+            };
+            let request = SendRequest::new(draft.wr_id, draft.operation, payload);
+            request.with_flags(draft.flags).with_immediate(draft.immediate)
+        })
+    }
+
+    fn clear(&mut self) {
+        self.drafts.clear();
+        self.segments.clear();
+        self.bytes.clear();
+        self.failure = None;
+    }
+}
+
+/// The `send_ops_flags` that a QP of this type can have.
+pub(super) const fn operations(qp_type: QpType) -> u64 {
+    let ud = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+    let writes = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+    let uc = ud | writes | IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV;
+    let atomics = IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+    let answered = atomics | IBV_QP_EX_WITH_ATOMIC_WRITE | IBV_QP_EX_WITH_RDMA_READ;
+    match qp_type {
+        QpType::Rc => uc | answered | IBV_QP_EX_WITH_SEND_WITH_INV,
+        QpType::Uc => uc,
+        _ => ud,
+    }
+}
+
+pub(super) fn table() -> ibv_qp_ex {
+    ibv_qp_ex {
+        wr_atomic_cmp_swp: slot!(ibv_wr_atomic_cmp_swp),
+        wr_atomic_fetch_add: slot!(ibv_wr_atomic_fetch_add),
+        wr_bind_mw: slot!(ibv_wr_bind_mw),
+        wr_local_inv: slot!(ibv_wr_local_inv),
+        wr_rdma_read: slot!(ibv_wr_rdma_read),
+        wr_rdma_write: slot!(ibv_wr_rdma_write),
+        wr_rdma_write_imm: slot!(ibv_wr_rdma_write_imm),
+        wr_send: slot!(ibv_wr_send),
+        wr_send_imm: slot!(ibv_wr_send_imm),
+        wr_send_inv: slot!(ibv_wr_send_inv),
+        wr_send_tso: slot!(ibv_wr_lacking),
+        wr_set_ud_addr: slot!(ibv_wr_set_ud_addr),
+        wr_set_xrc_srqn: slot!(ibv_wr_lacking),
+        wr_set_inline_data: slot!(ibv_wr_set_inline_data),
+        wr_set_inline_data_list: slot!(ibv_wr_set_inline_data_list),
+        wr_set_sge: slot!(ibv_wr_set_sge),
+        wr_set_sge_list: slot!(ibv_wr_set_sge_list),
+        wr_start: slot!(ibv_wr_start),
+        wr_complete: slot!(ibv_wr_complete),
+        wr_abort: slot!(ibv_wr_abort),
+        wr_atomic_write: slot!(ibv_wr_atomic_write),
+        ..Default::default()
+    }
+}
+
+type Qp<'a> = Option<&'a QpObject>;
+
+fn batch_of(qp: Qp<'_>) -> Result<&Turn<Batch>> {
+    given(qp, "qp")?.batch.as_ref().ok_or_else(|| Failure::invalid("the QP is not an extended one"))
+}
+
+fn edit(qp: Qp<'_>, change: impl FnOnce(&mut Batch) -> Result<()>) -> Result<()> {
+    batch_of(qp)?.with(|batch| {
+        if batch.failure.is_none() {
+            batch.failure = change(batch).err();
+        }
+    });
+    Ok(())
+}
+
+fn add(qp: Qp<'_>, operation: Result<Operation>, immediate: Option<Be32>) -> Result<()> {
+    let (wr_id, flags) = given(qp, "qp")?.fields(|c| (c.wr_id, c.wr_flags));
+    edit(qp, |batch| {
+        let (operation, flags, immediate) =
+            (operation?, send_flags(flags)?, immediate.map(u32::from_be));
+        batch.drafts.push(Draft { wr_id, flags, operation, immediate, data: Data::Segments(0..0) });
+        Ok(())
+    })
+}
+
+entries! {
+    fn ibv_wr_start(qp: Qp<'_>) -> Void {
+        batch_of(qp).map(Turn::take)
+    }
+
+    fn ibv_wr_abort(qp: Qp<'_>) -> Void {
+        batch_of(qp)?.with(Batch::clear);
+        batch_of(qp).map(Turn::end)
+    }
+
+    fn ibv_wr_complete(qp: Qp<'_>) -> Errno {
+        let (handle, turn) = (given(qp, "qp")?.handle, batch_of(qp)?);
+        let outcome = turn.with(|batch| {
+            batch.failure.take().map_or(Ok(()), Err)?;
+            let requests = Vec::from_iter(batch.requests());
+            // SAFETY: the contract.
+            Ok(unsafe { lock().device()?.raw().post_send(handle, &requests) }.map_err(|it| it.error())?)
+        });
+        turn.with(Batch::clear);
+        turn.end();
+        outcome
+    }
+
+    fn ibv_wr_send(qp: Qp<'_>) -> Void {
+        add(qp, Ok(Operation::Send), None)
+    }
+
+    fn ibv_wr_send_imm(qp: Qp<'_>, immediate: Be32) -> Void {
+        add(qp, Ok(Operation::Send), Some(immediate))
+    }
+
+    fn ibv_wr_send_inv(qp: Qp<'_>, rkey: u32) -> Void {
+        add(qp, Ok(Operation::SendInvalidate(Rkey::new(rkey))), None)
+    }
+
+    fn ibv_wr_rdma_write(qp: Qp<'_>, rkey: u32, address: u64) -> Void {
+        add(qp, Ok(Operation::Write(remote(address, rkey))), None)
+    }
+
+    fn ibv_wr_rdma_write_imm(qp: Qp<'_>, rkey: u32, address: u64, immediate: Be32) -> Void {
+        add(qp, Ok(Operation::Write(remote(address, rkey))), Some(immediate))
+    }
+
+    fn ibv_wr_rdma_read(qp: Qp<'_>, rkey: u32, address: u64) -> Void {
+        add(qp, Ok(Operation::Read(remote(address, rkey))), None)
+    }
+
+    fn ibv_wr_atomic_cmp_swp(qp: Qp<'_>, rkey: u32, address: u64, expected: u64, new: u64) -> Void {
+        add(qp, Ok(Operation::CompareSwap { at: remote(address, rkey), expected, new }), None)
+    }
+
+    fn ibv_wr_atomic_fetch_add(qp: Qp<'_>, rkey: u32, address: u64, addend: u64) -> Void {
+        add(qp, Ok(Operation::FetchAdd { at: remote(address, rkey), add: addend }), None)
+    }
+
+    fn ibv_wr_atomic_write(qp: Qp<'_>, rkey: u32, address: u64, bytes: Option<&[u8; 8]>) -> Void {
+        let value = given(bytes, "atomic_wr").map(|bytes| u64::from_ne_bytes(*bytes));
+        add(qp, value.map(|value| Operation::AtomicWrite { at: remote(address, rkey), value }), None)
+    }
+
+    fn ibv_wr_local_inv(qp: Qp<'_>, rkey: u32) -> Void {
+        add(qp, Ok(Operation::Invalidate(Rkey::new(rkey))), None)
+    }
+
+    fn ibv_wr_bind_mw(qp: Qp<'_>, window: Option<&MwObject>, rkey: u32, info: Option<&ibv_mw_bind_info>) -> Void {
+        // SAFETY: the contract.
+        let binding = || unsafe { bind(given(window, "mw")?, rkey, given(info, "bind_info")?) };
+        add(qp, binding(), None)
+    }
+
+    fn ibv_wr_lacking(qp: Qp<'_>) -> Void {
+        edit(qp, |_| Err(Failure::unsupported("TSO and XRC")))
+    }
+
+    fn ibv_wr_set_ud_addr(qp: Qp<'_>, ah: Option<&AhObject>, qpn: u32, qkey: u32) -> Void {
+        edit(qp, |batch| {
+            let draft = batch.last()?;
+            valid(draft.operation == Operation::Send, "only a send can have a UD address")?;
+            draft.operation = datagram(given(ah, "ah")?, qpn, qkey);
+            Ok(())
+        })
+    }
+
+    fn ibv_wr_set_sge(qp: Qp<'_>, lkey: u32, address: u64, length: u32) -> Void {
+        edit(qp, |batch| batch.set_segments(&[Sge::new(address, length, Lkey::new(lkey))]))
+    }
+
+    fn ibv_wr_set_sge_list(qp: Qp<'_>, count: usize, list: *const Sge) -> Void {
+        // SAFETY: the contract.
+        edit(qp, |batch| batch.set_segments(unsafe { array(list, count, "sg_list") }?))
+    }
+
+    fn ibv_wr_set_inline_data(qp: Qp<'_>, addr: *mut std::ffi::c_void, length: usize) -> Void {
+        // SAFETY: the contract.
+        edit(qp, |batch| unsafe { batch.set_inline(&[ibv_data_buf { addr, length }]) })
+    }
+
+    fn ibv_wr_set_inline_data_list(qp: Qp<'_>, count: usize, list: *const ibv_data_buf) -> Void {
+        // SAFETY: the contract.
+        edit(qp, |batch| unsafe { batch.set_inline(array(list, count, "buf_list")?) })
+    }
+}

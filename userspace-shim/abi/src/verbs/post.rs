@@ -1,0 +1,211 @@
+//! Posting lists of work requests.
+
+use std::ffi::{c_int, c_uint};
+use std::ptr;
+
+use bareverbs::raw::{Operation, Payload, RecvRequest, SendFlags, SendRequest, Sge};
+use bareverbs::{Destination, Qkey, QpType, Qpn, RemoteAddr, Rkey};
+use bareverbs_shim::AnyDevice;
+
+use super::address::AhObject;
+use super::qp::QpObject;
+use super::srq::SrqObject;
+use super::window::{MwObject, bind};
+use crate::entry::{Errno, Out, array, entries};
+use crate::failure::{Failure, Result, fit, given, supported, valid};
+use crate::ffi::*;
+use crate::state::lock;
+
+/// No QP takes more.
+pub(super) const MAX_INLINE: usize = bareverbs::Capacity::host().inline_bytes() as usize;
+
+pub(super) fn send_flags(flags: c_uint) -> Result<SendFlags> {
+    let known = u8::try_from(flags & !IBV_SEND_INLINE).ok().and_then(SendFlags::from_bits);
+    known.ok_or_else(|| Failure::invalid("send_flags has a bit that this QP does not know"))
+}
+
+pub(super) const fn remote(address: u64, rkey: u32) -> RemoteAddr {
+    RemoteAddr::new(address, Rkey::new(rkey))
+}
+
+pub(super) fn datagram(ah: &AhObject, qpn: u32, qkey: u32) -> Operation {
+    Operation::SendTo(Destination::new(ah.handle, Qpn::new(qpn), Qkey::new(qkey)))
+}
+
+/// Whether the request's segments count, and whether `IBV_SEND_INLINE` does.
+const fn payload_of(operation: &Operation) -> (bool, bool) {
+    match operation {
+        Operation::Bind(_) | Operation::Invalidate(_) | Operation::AtomicWrite { .. } => {
+            (false, false)
+        }
+        _ => (true, !operation.fetches()),
+    }
+}
+
+/// # Safety
+///
+/// `list` is null or has `count` segments.
+#[inline]
+unsafe fn segments<'a>(list: *const ibv_sge, count: c_int) -> Result<&'a [Sge]> {
+    // SAFETY: the caller vouches for it, and `Sge` has the layout of `ibv_sge`.
+    unsafe { array(list.cast(), fit(count, "num_sge")?, "sg_list") }
+}
+
+/// Adds the bytes that segments point at to `into`, whatever their keys.
+///
+/// # Safety
+///
+/// They can be read.
+unsafe fn gather(list: &[Sge], into: &mut Vec<u8>) -> Result<()> {
+    list.iter().try_for_each(|sge| {
+        let (start, len) = (fit(sge.address(), "addr")?, sge.byte_len() as usize);
+        valid(into.len() + len <= MAX_INLINE, "the data is longer than max_inline_data")?;
+        // SAFETY: the caller vouches for them.
+        into.extend_from_slice(unsafe { array(ptr::with_exposed_provenance(start), len, "addr") }?);
+        Ok(())
+    })
+}
+
+/// # Safety
+///
+/// The members that the opcode needs are set, and what they point at is alive.
+#[inline]
+unsafe fn operation(qp: &QpObject, wr: &ibv_send_wr) -> Result<Operation> {
+    // SAFETY: each arm reads only the members of its own opcode.
+    unsafe {
+        let rdma = || remote(wr.wr.rdma.remote_addr, wr.wr.rdma.rkey);
+        let word = || remote(wr.wr.atomic.remote_addr, wr.wr.atomic.rkey);
+        Ok(match wr.opcode {
+            IBV_WR_SEND | IBV_WR_SEND_WITH_IMM if qp.qp_type == QpType::Ud => {
+                let to = wr.wr.ud;
+                datagram(AhObject::at(to.ah, "wr.ud.ah")?, to.remote_qpn, to.remote_qkey)
+            }
+            IBV_WR_SEND | IBV_WR_SEND_WITH_IMM => Operation::Send,
+            IBV_WR_RDMA_WRITE | IBV_WR_RDMA_WRITE_WITH_IMM => Operation::Write(rdma()),
+            IBV_WR_RDMA_READ => Operation::Read(rdma()),
+            IBV_WR_ATOMIC_CMP_AND_SWP => {
+                let (expected, new) = (wr.wr.atomic.compare_add, wr.wr.atomic.swap);
+                Operation::CompareSwap { at: word(), expected, new }
+            }
+            IBV_WR_ATOMIC_FETCH_AND_ADD => {
+                Operation::FetchAdd { at: word(), add: wr.wr.atomic.compare_add }
+            }
+            IBV_WR_LOCAL_INV => Operation::Invalidate(Rkey::new(wr.imm_data)),
+            IBV_WR_SEND_WITH_INV => Operation::SendInvalidate(Rkey::new(wr.imm_data)),
+            IBV_WR_BIND_MW => {
+                let request = wr.bind_mw.assume_init_ref();
+                let window = MwObject::at(request.mw, "bind_mw.mw")?;
+                valid(window.fields(|c| c.r#type) == 2, "a type 1 window needs ibv_bind_mw")?;
+                bind(window, request.rkey, &request.bind_info)?
+            }
+            IBV_WR_ATOMIC_WRITE => {
+                let mut bytes = Vec::new();
+                gather(segments(wr.sg_list, wr.num_sge)?, &mut bytes)?;
+                let bytes = bytes
+                    .try_into()
+                    .map_err(|_| Failure::invalid("an atomic write has 8 bytes"))?;
+                Operation::AtomicWrite { at: rdma(), value: u64::from_ne_bytes(bytes) }
+            }
+            other => {
+                return Err(Failure::invalid(format!("opcode {other} is not one of this QP's")));
+            }
+        })
+    }
+}
+
+/// # Safety
+///
+/// That of `ibv_post_send`.
+#[inline]
+unsafe fn send(device: &mut AnyDevice, qp: &QpObject, wr: &ibv_send_wr) -> Result<()> {
+    let mut bytes = Vec::new();
+    // SAFETY: the caller vouches for the request and its memory.
+    unsafe {
+        let operation = operation(qp, wr)?;
+        let (has_segments, may_be_inline) = payload_of(&operation);
+        let list = if has_segments { segments(wr.sg_list, wr.num_sge)? } else { &[] };
+        let payload = if may_be_inline && wr.send_flags & IBV_SEND_INLINE != 0 {
+            gather(list, &mut bytes)?;
+            Payload::Inline(&bytes)
+        } else {
+            Payload::Segments(list)
+        };
+        let has_immediate = matches!(wr.opcode, IBV_WR_SEND_WITH_IMM | IBV_WR_RDMA_WRITE_WITH_IMM);
+        let request = SendRequest::new(wr.wr_id, operation, payload)
+            .with_flags(send_flags(wr.send_flags)?)
+            .with_immediate(has_immediate.then(|| u32::from_be(wr.imm_data)));
+        Ok(device.raw().post_send(qp.handle, &[request]).map_err(|refused| refused.error())?)
+    }
+}
+
+/// Posts each request of a list, and leaves the first that is refused in `bad`.
+///
+/// # Safety
+///
+/// `post` gives the next request of a valid list.
+#[inline]
+unsafe fn each<W>(
+    mut next: *mut W,
+    bad: Out<'_, *mut W>,
+    mut post: impl FnMut(&mut AnyDevice, &W) -> Result<*mut W>,
+) -> Result<()> {
+    let mut state = lock();
+    // SAFETY: the caller vouches for the list.
+    while let Some(wr) = unsafe { next.as_ref() } {
+        match state.device().and_then(|device| post(device, wr)) {
+            Ok(after) => next = after,
+            Err(failure) => {
+                bad.map(|bad| bad.write(next));
+                return Err(failure);
+            }
+        }
+    }
+    Ok(())
+}
+
+entries! {
+    fn ibv_post_send(qp: Option<&QpObject>, first: *mut ibv_send_wr, bad: Out<'_, *mut ibv_send_wr>) -> Errno {
+        // SAFETY: the contract.
+        unsafe { each(first, bad, |device, wr| send(device, given(qp, "qp")?, wr).map(|()| wr.next)) }
+    }
+
+    fn ibv_post_recv(qp: Option<&QpObject>, first: *mut ibv_recv_wr, bad: Out<'_, *mut ibv_recv_wr>) -> Errno {
+        // SAFETY: the contract.
+        unsafe {
+            each(first, bad, |device, wr| {
+                let request = RecvRequest::new(wr.wr_id, segments(wr.sg_list, wr.num_sge)?);
+                device.raw().post_recv(given(qp, "qp")?.handle, &[request]).map_err(|it| it.error())?;
+                Ok(wr.next)
+            })
+        }
+    }
+
+    fn ibv_post_srq_recv(
+        srq: Option<&SrqObject>,
+        first: *mut ibv_recv_wr,
+        bad: Out<'_, *mut ibv_recv_wr>,
+    ) -> Errno {
+        // SAFETY: the contract.
+        unsafe {
+            each(first, bad, |device, wr| {
+                let request = RecvRequest::new(wr.wr_id, segments(wr.sg_list, wr.num_sge)?);
+                device.raw().post_srq(given(srq, "srq")?.handle, &[request]).map_err(|it| it.error())?;
+                Ok(wr.next)
+            })
+        }
+    }
+
+    fn ibv_bind_mw(qp: Option<&QpObject>, window: Option<&MwObject>, wr: Option<&ibv_mw_bind>) -> Errno {
+        let (qp, window, wr) = (given(qp, "qp")?, given(window, "mw")?, given(wr, "mw_bind")?);
+        supported(!wr.bind_info.mr.is_null(), "unbinding with no region: name one, with a length of 0")?;
+        let rkey = Rkey::new(window.fields(|c| c.rkey)).next_tag().get();
+        // SAFETY: the contract.
+        unsafe {
+            let request = SendRequest::new(wr.wr_id, bind(window, rkey, &wr.bind_info)?, Payload::Segments(&[]));
+            let request = request.with_flags(send_flags(wr.send_flags)?);
+            lock().device()?.raw().post_send(qp.handle, &[request]).map_err(|it| it.error())?;
+        }
+        window.fields(|c| c.rkey = rkey);
+        Ok(())
+    }
+}
