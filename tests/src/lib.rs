@@ -1,4 +1,4 @@
-//! Tests and benchmarks that span several bareverbs crates.
+//! Tests that span several bareverbs crates.
 
 // `inventory` names operating systems that not every compiler knows.
 #![allow(unexpected_cfgs)]

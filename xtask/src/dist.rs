@@ -66,10 +66,10 @@ impl Dist {
         self.root.join("lib/bareverbs")
     }
 
-    /// Makes a tarball beside the directory, with one directory in it.
-    pub(crate) fn pack(&self, project: &Project) -> Result<PathBuf> {
+    /// Makes a tarball in `directory`, with one directory in it.
+    pub(crate) fn pack(&self, project: &Project, directory: &Path) -> Result<PathBuf> {
         let name = format!("bareverbs-{}-{ARCH}-linux", env!("CARGO_PKG_VERSION"));
-        let (root, tarball) = (&self.root, project.target.join(format!("{name}.tar.gz")));
+        let (root, tarball) = (&self.root, directory.join(format!("{name}.tar.gz")));
         let rename = format!("--transform=s,^\\.,{name},S");
         let sh = project.shell()?;
         cmd!(sh, "tar -czf {tarball} --owner=0 --group=0 {rename} -C {root} .").run()?;

@@ -1,5 +1,6 @@
 //! Set-up, QEMU runs, tests and benchmarks for bareverbs. docs/testing.md is the manual.
 
+mod bench;
 mod checks;
 mod commands;
 mod dist;
@@ -7,6 +8,7 @@ mod image;
 mod process;
 mod project;
 mod qemu;
+mod report;
 mod setup;
 mod ui;
 
@@ -37,6 +39,8 @@ enum Command {
     Dist(commands::dist::Options),
     /// Check the C libraries' symbols and behaviour, and run rdma-core's test suite on them.
     Abi,
+    /// Run Debian's RDMA programs on the C libraries: on shared memory, on UDP and against Linux.
+    Programs,
     /// Run every check.
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
@@ -44,7 +48,6 @@ enum Command {
     /// Compare the management commands with infiniband-diags, on simulated fabrics.
     Fabric,
     /// Run the benchmarks.
-    #[command(disable_help_flag = true)]
     Bench(commands::bench::Options),
 }
 
@@ -69,6 +72,7 @@ fn run(command: Command) -> Result<()> {
         Command::Vfio => commands::vfio::run(&project),
         Command::Dist(options) => commands::dist::run(&project, &options),
         Command::Abi => commands::abi::run(&project),
+        Command::Programs => commands::programs::run(&project),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),

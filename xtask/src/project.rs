@@ -1,18 +1,22 @@
 //! Where the checkout and its build products are.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
+
+/// By the name of their target.
+type TestPrograms = HashMap<String, PathBuf>;
 
 pub(crate) struct Project {
     root: PathBuf,
     /// Cargo's target directory, which need not be inside the checkout.
     pub(crate) target: PathBuf,
     packages: serde_json::Value,
-    /// Set once every program has been built along with the tests.
-    is_built: OnceLock<()>,
+    /// Set once everything has been built.
+    tests: OnceLock<TestPrograms>,
 }
 
 impl Project {
@@ -29,7 +33,7 @@ impl Project {
             root: path("workspace_root")?,
             target: path("target_directory")?,
             packages,
-            is_built: OnceLock::new(),
+            tests: OnceLock::new(),
         })
     }
 
@@ -40,43 +44,53 @@ impl Project {
         Ok(features.with_context(|| format!("no package {package}"))?.keys().cloned().collect())
     }
 
-    /// Builds the tests, and with them every program and example.
-    pub(crate) fn build_all(&self) -> Result<()> {
+    /// Builds every library, program, example and test at once, so with one choice of features.
+    pub(crate) fn build_all(&self) -> Result<&TestPrograms> {
+        if let Some(tests) = self.tests.get() {
+            return Ok(tests);
+        }
         let sh = self.shell()?;
-        cmd!(sh, "cargo test --workspace --no-run").run()?;
-        self.is_built.get_or_init(|| ());
-        Ok(())
+        let build = cmd!(sh, "cargo build --workspace --lib --bins --tests --examples");
+        let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+        let tests = messages.lines().filter_map(|line| {
+            let message: serde_json::Value = serde_json::from_str(line).ok()?;
+            let (name, path) =
+                (message["target"]["name"].as_str()?, message["executable"].as_str()?);
+            (message["profile"]["test"] == true).then(|| (name.to_owned(), path.into()))
+        });
+        Ok(self.tests.get_or_init(|| tests.collect()))
+    }
+
+    /// The program that has the tests of a library, or of a target under `tests/`.
+    pub(crate) fn test_program(&self, name: &str) -> Result<&Path> {
+        Ok(self
+            .build_all()?
+            .get(name)
+            .with_context(|| format!("cargo built no tests of {name}"))?)
     }
 
     /// Builds one of the workspace's programs, and says where it is.
     pub(crate) fn program(&self, name: &str) -> Result<PathBuf> {
-        self.build("--bin", name).map(|()| self.target.join("debug").join(name))
+        Ok(self.build(&["--workspace", "--bin", name])?.join(name))
     }
 
     /// The same for an example.
     pub(crate) fn example(&self, name: &str) -> Result<PathBuf> {
-        self.build("--example", name).map(|()| self.target.join("debug/examples").join(name))
+        Ok(self.build(&["--workspace", "--example", name])?.join("examples").join(name))
     }
 
     /// Builds the command and the C libraries' archive, and says in which directory they are.
     pub(crate) fn abi_and_command(&self) -> Result<PathBuf> {
-        // The tests leave the archive out. Naming the examples picks the features that they had.
-        let targets = match self.is_built.get() {
-            Some(()) => ["--workspace", "--lib", "--examples"].as_slice(),
-            None => &["-pbareverbs-abi", "-pbareverbs-cli"],
-        };
-        let sh = self.shell()?;
-        cmd!(sh, "cargo build {targets...}").run()?;
-        Ok(self.target.join("debug"))
+        self.build(&["-pbareverbs-abi", "-pbareverbs-cli"])
     }
 
-    /// Tests turn on more features of the dependencies, so this would compile everything again.
-    fn build(&self, kind: &str, name: &str) -> Result<()> {
-        if self.is_built.get().is_none() {
+    /// Tests turn on more features of the dependencies, so after them this would compile everything again.
+    fn build(&self, targets: &[&str]) -> Result<PathBuf> {
+        if self.tests.get().is_none() {
             let sh = self.shell()?;
-            cmd!(sh, "cargo build --workspace {kind} {name}").run()?;
+            cmd!(sh, "cargo build {targets...}").run()?;
         }
-        Ok(())
+        Ok(self.target.join("debug"))
     }
 
     /// A shell in the root workspace.

@@ -33,7 +33,7 @@ pub(crate) fn busy(text: &str) -> ProgressBar {
 /// Shows a machine's output, each line under the machine's name.
 pub(crate) fn log(machine: &str, text: &str) {
     for line in text.lines() {
-        println!("{machine:>9} | {line}");
+        eprintln!("{machine:>9} | {line}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use xshell::{Shell, cmd};
+use xshell::cmd;
 
 use crate::process::Process;
 use crate::project::Project;
@@ -39,7 +39,6 @@ pub(crate) fn doc(project: &Project) -> Result<()> {
 
 pub(crate) fn test(project: &Project) -> Result<()> {
     let sh = project.shell()?;
-    project.build_all()?;
     let mut tests = Process::spawn(&mut cmd!(sh, "cargo test --workspace --no-fail-fast").into())?;
     let Some(status) = tests.wait(TEST_LIMIT)? else {
         tests.kill_tree();
@@ -51,41 +50,42 @@ pub(crate) fn test(project: &Project) -> Result<()> {
 
 /// Needs a C compiler, and rdma-core's headers and Linux's.
 pub(crate) fn c_headers(project: &Project) -> Result<()> {
-    let sh = project.shell()?;
-    // `--lib` overrides the model's `test = false`.
-    let libraries = "--lib --exclude=bareverbs-connectx-model";
-    ignored_test(&sh, libraries, "declarations_match_the_installed_rdma_core")?;
-    ignored_test(&sh, libraries, "requests_match_the_installed_vfio_header")
+    ["declarations_match_the_installed_rdma_core", "requests_match_the_installed_vfio_header"]
+        .iter()
+        .try_for_each(|test| ignored_test(project, "bareverbs_shim", test, None))
 }
 
 /// Needs a C compiler.
 pub(crate) fn mlx5_header(project: &Project, lab: &Lab) -> Result<()> {
-    let sh = project.shell()?;
-    sh.set_var("MLX5_HEADERS", &lab.linux.mlx5_headers);
-    ignored_test(&sh, "--test=model", "offsets_and_opcodes_match_the_kernels_header")
+    let test = "offsets_and_opcodes_match_the_kernels_header";
+    ignored_test(project, "model", test, Some(("MLX5_HEADERS", &lab.linux.mlx5_headers)))
 }
 
 /// Needs the log that Linux has left on the ConnectX model.
 pub(crate) fn mlx5_commands(project: &Project, linux_log: &Path) -> Result<()> {
-    let sh = project.shell()?;
-    sh.set_var("LINUX_COMMANDS", linux_log);
     let test = "our_commands_for_a_connection_are_linuxs_but_for_stated_reasons";
-    ignored_test(&sh, "--test=connectx", test)
+    ignored_test(project, "connectx", test, Some(("LINUX_COMMANDS", linux_log)))
 }
 
 /// Needs tshark.
 pub(crate) fn hal_frames(project: &Project) -> Result<()> {
-    let test = "tshark_finds_the_expected_fields_in_every_kind_of_frame";
-    ignored_test(&project.shell()?, "--test=network", test)
+    ignored_test(
+        project,
+        "network",
+        "tshark_finds_the_expected_fields_in_every_kind_of_frame",
+        None,
+    )
 }
 
-/// Runs a test that plain `cargo test` skips. Naming its package in place of the workspace would
-/// choose other features, and so build everything again.
-fn ignored_test(sh: &Shell, targets: &str, test: &str) -> Result<()> {
-    let targets = targets.split(' ');
-    let output = cmd!(sh, "cargo test --workspace {targets...} -- --ignored {test}")
-        .ignore_status()
-        .read()?;
+/// Runs a test that plain `cargo test` skips. Through cargo it would wait for any other build.
+fn ignored_test(
+    project: &Project,
+    target: &str,
+    test: &str,
+    variable: Option<(&str, &Path)>,
+) -> Result<()> {
+    let (sh, program) = (project.shell()?, project.test_program(target)?);
+    let output = cmd!(sh, "{program} --ignored {test}").envs(variable).ignore_status().read()?;
     ensure!(output.contains(&format!("{test} ... ok")), "{output}");
     Ok(())
 }

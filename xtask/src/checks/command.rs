@@ -4,8 +4,6 @@ use std::net::SocketAddrV4;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
-use xshell::cmd;
 
 use super::program::{PATIENCE, Program, came_back};
 use super::rping::{Role, Rping};
@@ -36,13 +34,7 @@ pub(super) fn quoted(text: &str) -> String {
 
 /// Builds the shim's tests, and gives the word for the guest's shell that runs them.
 pub(super) fn shim_tests(project: &Project) -> Result<String> {
-    let sh = project.shell()?;
-    let built =
-        cmd!(sh, "cargo test --workspace --test host --no-run --message-format json").read()?;
-    let messages = built.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let mut tests = messages.filter(|message| message["target"]["name"] == "host");
-    let test = tests.find_map(|message| Some(quoted(message["executable"].as_str()?)));
-    test.context("cargo names no test program")
+    Ok(quoted(&project.test_program("host")?.to_string_lossy()))
 }
 
 impl<'a> Rig<'a> {

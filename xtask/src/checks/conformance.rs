@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use xshell::cmd;
 
+use super::command::quoted;
 use crate::project::Project;
 use crate::qemu::{Cable, Guest, Mtu};
 use crate::setup::Lab;
@@ -115,9 +116,4 @@ impl<'a> Suite<'a> {
         ensure!(has_succeeded, "{backend}: some cases failed");
         Ok(())
     }
-}
-
-/// One word for the guest's shell.
-fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -31,6 +31,7 @@ pub(crate) fn command_log(project: &Project) -> PathBuf {
 }
 
 pub(crate) fn run(project: &Project, lab: &Lab) -> Result<()> {
+    project.build_all()?;
     let (cable, pcap) = (Cable::new()?, project.target.join("test-connectx-linux.pcap"));
     let card = Card::start(
         &Card::build(project)?,

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::cmd;
 
 use super::capture::Capture;
+use super::command::quoted;
 use super::program::Program;
 use crate::project::Project;
 use crate::qemu::{Cable, Firmware, Guest, Mtu, Output};
@@ -50,13 +51,13 @@ impl<'a> Rig<'a> {
         let mut server = self.peer(&format!("ucmatose-server 7471 {CONNECTIONS}"))?;
         server.wait_for("listening")?;
         self.expect_refusal(&format!("ucmatose -s {ours} -p 7000"))?;
-        check(&self.run(&format!("ucmatose -s {ours} -c {CONNECTIONS}"))?)?;
+        check_transfers(&self.run(&format!("ucmatose -s {ours} -c {CONNECTIONS}"))?)?;
         server.expect_success(&done)?;
 
         ui::heading("The software adapter connects to ucmatose");
         let server = format!("ucmatose -b {theirs} -p 7472 -c {CONNECTIONS}");
         let client = format!("ucmatose-client {theirs}:7472 {CONNECTIONS}");
-        check(&self.serve(&server, &is_listening(7472), &client, &done)?)
+        check_transfers(&self.serve(&server, &is_listening(7472), &client, &done)?)
     }
 
     /// Linux would report a silent peer as unreachable, not as a rejection with reason 8.
@@ -72,13 +73,13 @@ impl<'a> Rig<'a> {
         ui::heading("udaddy looks the software adapter up");
         let mut server = self.peer("udaddy-server 7174")?;
         server.wait_for("listening")?;
-        check(&self.run(&format!("udaddy -s {ours}"))?)?;
+        check_transfers(&self.run(&format!("udaddy -s {ours}"))?)?;
         server.expect_success("done")?;
 
         ui::heading("The software adapter looks udaddy up");
         let server = format!("udaddy -b {theirs}");
         let client = format!("udaddy-client {theirs}:7174");
-        check(&self.serve(&server, &is_listening(7174), &client, "done")?)
+        check_transfers(&self.serve(&server, &is_listening(7174), &client, "done")?)
     }
 
     pub(crate) fn mckey(&mut self) -> Result<()> {
@@ -87,7 +88,7 @@ impl<'a> Rig<'a> {
         let mut receiver = self.peer(&format!("mckey-receiver {GROUP}"))?;
         receiver.wait_for("joined")?;
         // It destroys its QP as soon as it has posted, so Soft-RoCE's worker must run before it does.
-        check(&self.run(&format!("chrt --idle 0 {mckey} -s"))?)?;
+        check_transfers(&self.run(&format!("chrt --idle 0 {mckey} -s"))?)?;
         receiver.expect_success("done")?;
 
         ui::heading("The software adapter sends to mckey");
@@ -96,11 +97,11 @@ impl<'a> Rig<'a> {
             .guest
             .wait_for_text(&job, "joined dgid")
             .and_then(|()| self.peer(&format!("mckey-sender {GROUP}"))?.expect_success("done"));
-        check(&self.guest.conclude(job, verdict)?)
+        check_transfers(&self.guest.conclude(job, verdict)?)
     }
 
     pub(crate) fn rmpp(&mut self) -> Result<()> {
-        let rmpp = format!("'{}'", self.rmpp.to_string_lossy().replace('\'', r"'\''"));
+        let rmpp = quoted(&self.rmpp.to_string_lossy());
         let address = Firmware::LINK_LOCAL.into();
         let sizes = SIZES.map(|size| size.to_string()).join(" ");
         let check = |output: &Output, verb: &str| {
@@ -155,12 +156,12 @@ impl<'a> Rig<'a> {
     }
 }
 
-fn is_listening(port: u16) -> String {
+pub(super) fn is_listening(port: u16) -> String {
     format!("rdma resource show cm_id | busybox grep -q 'LISTEN.*:{port} '")
 }
 
 /// The tools go on after some errors, and then exit with 0.
-fn check(output: &Output) -> Result<()> {
+pub(super) fn check_transfers(output: &Output) -> Result<()> {
     output.expect_success()?;
     for wanted in ["data transfers complete", "return status 0"] {
         output.text.find(wanted).with_context(|| format!("the tool never said `{wanted}`"))?;

@@ -15,5 +15,6 @@ pub(crate) mod management;
 pub(crate) mod packaging;
 pub(crate) mod pingpong;
 mod program;
+pub(crate) mod programs;
 mod rping;
 pub(crate) mod vfio;

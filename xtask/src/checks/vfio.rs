@@ -36,7 +36,6 @@ struct Rig {
 }
 
 pub(crate) fn run(project: &Project, lab: &Lab) -> Result<()> {
-    // Built apart from the tests, the programs would have other features, and all would compile twice.
     project.build_all()?;
     let (server, binary) = (Card::build(project)?, project.program("bareverbs")?);
     let tests = shim_tests(project)?;

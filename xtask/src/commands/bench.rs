@@ -1,20 +1,39 @@
 //! `cargo xtask bench`
 
-use std::ffi::OsString;
+use anyhow::{Context, Result};
+use clap::builder::PossibleValuesParser;
+use serde_json::Value;
 
-use anyhow::Result;
-use xshell::cmd;
-
+use crate::bench::{Bench, GROUPS, Row};
 use crate::project::Project;
+use crate::ui;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Passed on to the benchmark program.
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    args: Vec<OsString>,
+    /// Run only these.
+    #[arg(value_parser = PossibleValuesParser::new(GROUPS.iter().map(|(name, _)| name)))]
+    groups: Vec<String>,
+    /// How many times each program of a row runs.
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Print JSON in place of a table.
+    #[arg(long)]
+    json: bool,
 }
 
-pub(crate) fn run(project: &Project, Options { args }: &Options) -> Result<()> {
-    let sh = project.shell()?;
-    Ok(cmd!(sh, "cargo run --release -p bareverbs-tests --bin bench -- {args...}").run()?)
+pub(crate) fn run(project: &Project, Options { groups, rounds, json }: &Options) -> Result<()> {
+    let (bench, mut rows) = (Bench::new(project, *rounds), Vec::new());
+    for (name, run) in GROUPS {
+        if groups.is_empty() || groups.iter().any(|group| group == name) {
+            ui::heading(&format!("Measuring: {name}"));
+            rows.extend(run(&bench).context(*name)?);
+        }
+    }
+    if *json {
+        println!("{:#}", Value::from_iter(rows.iter().map(Row::to_json)));
+    } else {
+        println!("{}", Row::HEADER);
+        rows.iter().for_each(|row| println!("{row}"));
+    }
+    Ok(())
 }

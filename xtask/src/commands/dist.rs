@@ -17,7 +17,7 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
     let dist = if options.dev { Dist::dev(project) } else { Dist::release(project) }?;
     ui::note(&format!("Built {}", dist.command().display()));
     if !options.dev {
-        ui::note(&format!("Packed {}", dist.pack(project)?.display()));
+        ui::note(&format!("Packed {}", dist.pack(project, &project.target)?.display()));
     }
     Ok(())
 }

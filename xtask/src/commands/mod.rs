@@ -9,6 +9,7 @@ pub(crate) mod dist;
 pub(crate) mod fabric;
 pub(crate) mod management;
 pub(crate) mod pingpong;
+pub(crate) mod programs;
 pub(crate) mod setup;
 pub(crate) mod test;
 pub(crate) mod vfio;

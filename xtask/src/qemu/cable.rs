@@ -1,5 +1,7 @@
 //! An Ethernet cable made of two unix datagram sockets, with one frame in each datagram.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -40,6 +42,12 @@ impl Cable {
         // A socket's path has room for 107 bytes, which the checkout or `TMPDIR` could exceed.
         let sockets = TempDir::with_prefix_in("bareverbs-", "/tmp");
         Ok(Self(sockets.context("cannot make a directory for sockets in /tmp")?))
+    }
+
+    /// Lets a process of another user take the board's end, once the guest has taken its own.
+    pub(crate) fn open_to_all(&self) -> Result<()> {
+        fs::set_permissions(self.guest_end().local, Permissions::from_mode(0o666))?;
+        Ok(fs::set_permissions(&self.0, Permissions::from_mode(0o1733))?)
     }
 
     pub(crate) fn guest_end(&self) -> Plug {

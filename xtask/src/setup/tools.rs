@@ -17,12 +17,13 @@ enum Need {
 }
 
 /// Each need, with the Debian package that meets it.
-const NEEDS: [(Need, &str); 16] = [
+const NEEDS: [(Need, &str); 17] = [
     (Need::HostProgram("tshark"), "tshark"),
     (Need::GuestProgram("ip"), "iproute2"),
     (Need::GuestProgram("rdma"), "iproute2"),
     (Need::GuestProgram("bridge"), "iproute2"),
     (Need::GuestProgram("rping"), "rdmacm-utils"),
+    (Need::GuestProgram("ib_write_bw"), "perftest"),
     (Need::GuestProgram("ibv_devinfo"), "ibverbs-utils"),
     (Need::File("/etc/libibverbs.d/rxe.driver"), "ibverbs-providers"),
     (Need::HostProgram("cc"), "gcc"),

@@ -41,6 +41,7 @@ unsafe fn join(
     )?;
     id.groups.push(Group { address, endpoint, context, is_reported: false });
     drop(state);
+    log::info!("joined {address}");
     finish(pointer)
 }
 

@@ -200,6 +200,7 @@ entries! {
             }
         }
         id.stage = Stage::Listening;
+        log::info!("listening on {local}");
         Ok(())
     }
 }

@@ -13,6 +13,7 @@ use crate::project::Project;
 use crate::ui;
 
 pub(crate) fn run(project: &Project) -> Result<()> {
+    project.build_all()?;
     let binary = project.program("bareverbs")?;
 
     let mut small = Simulator::start(&binary, &plans::small())?;
@@ -35,12 +36,11 @@ pub(crate) fn run(project: &Project) -> Result<()> {
 
 /// Runs the shim's tests that need a fabric, which plain `cargo test` skips.
 fn library_tests(project: &Project, simulator: &Simulator) -> Result<()> {
-    let sh = project.shell()?;
-    let runner = format!("target.'cfg(all())'.runner={}", serde_json::json!(simulator.runner()));
-    let test = cmd!(sh, "cargo --config {runner} test --workspace --test host");
+    let (sh, tests) = (project.shell()?, project.test_program("host")?);
+    let runner = simulator.runner();
+    let test = cmd!(sh, "env {runner...} {tests}");
     // ibsim gives each class to one agent of a process at a time.
-    let output =
-        test.args(["--", "--ignored", "--test-threads=1", "ibsim::"]).ignore_status().read()?;
+    let output = test.args(["--ignored", "--test-threads=1", "ibsim::"]).ignore_status().read()?;
     let passed = output.matches("... ok").count();
     ensure!(passed > 0 && output.contains("test result: ok"), "{output}");
     ui::note(&format!("{passed} tests of the library pass on it"));

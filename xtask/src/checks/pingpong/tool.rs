@@ -31,18 +31,29 @@ impl Tool {
     pub(in crate::checks) const SRQ: Self =
         Self { name: "srq", size: 2049, count: 100, qps: 16, ..Self::RC };
 
-    /// A client of `server`, or else a server.
+    /// The guest's command for a client of `server`, or else a server.
     pub(in crate::checks) fn command(
         &self,
         gid_index: u32,
         port: u16,
         server: Option<IpAddr>,
     ) -> String {
+        // Without `-e` the tool spins, and takes the guest's one CPU from Soft-RoCE.
+        format!("stdbuf -oL {}", self.line("-e", gid_index, port, server))
+    }
+
+    /// The same with other `flags`, and not for the guest.
+    pub(in crate::checks) fn line(
+        &self,
+        flags: &str,
+        gid_index: u32,
+        port: u16,
+        server: Option<IpAddr>,
+    ) -> String {
         let Self { name, size, count, .. } = self;
         let server = server.map(|ip| ip.to_string()).unwrap_or_default();
-        // Without `-e` the tool spins, and takes the guest's one CPU from Soft-RoCE.
         format!(
-            "stdbuf -oL ibv_{name}_pingpong -c -e -g {gid_index} -p {port} -s {size} -n {count} {server}"
+            "ibv_{name}_pingpong -c {flags} -g {gid_index} -p {port} -s {size} -n {count} {server}"
         )
     }
 

@@ -1,4 +1,4 @@
-//! Two software adapters with a connected QP each.
+//! Two software adapters with connected QPs.
 
 use std::net::IpAddr;
 
@@ -11,13 +11,13 @@ use bareverbs_roce::{Adapter, Config};
 
 use crate::cable::{End, cable};
 
-const DEPTH: u32 = 64;
+const CQ_DEPTH: u32 = 64;
 
 pub(crate) struct Node {
     pub(crate) device: Device<Adapter<End>>,
     pub(crate) pd: Pd,
     pub(crate) cq: Cq,
-    pub(crate) qp: Qp,
+    pub(crate) qps: Vec<Qp>,
     ip: IpAddr,
 }
 
@@ -28,29 +28,35 @@ pub(crate) struct Pair {
 }
 
 impl Node {
-    fn new(link: End, host: u8) -> Result<Self> {
-        let (ip, config) = ([192, 0, 2, host].into(), Config::new(Capacity::host()));
+    fn new(link: End, host: u8, qps: u32, depth: u32) -> Result<Self> {
+        let capacity = Capacity::new().with_qps(qps).with_queue_depth(depth);
+        let config = Config::new(capacity.with_cq_depth(CQ_DEPTH).with_regions(CQ_DEPTH));
+        let ip = [192, 0, 2, host].into();
         let mut device = bareverbs_roce::open(link, ip, [host; 16], &config, Arena::heap())?;
-        let (pd, cq) = (device.create_pd()?, device.create_cq(DEPTH)?);
-        let qp = device.create_qp(&QpConfig::rc(pd, cq, QpSizes::new(DEPTH, 1)))?;
-        Ok(Self { device, pd, cq, qp, ip })
+        let (pd, cq) = (device.create_pd()?, device.create_cq(CQ_DEPTH)?);
+        let config = QpConfig::rc(pd, cq, QpSizes::new(depth, 1));
+        let qps = (0..qps).map(|_| device.create_qp(&config)).collect::<Result<_, _>>()?;
+        Ok(Self { device, pd, cq, qps, ip })
     }
 
     fn connect(&mut self, peer: &Self) -> Result<()> {
         let path = AddressVector::new(Port::FIRST, self.ip.into(), peer.ip.into());
-        let (qpn, psn) = (peer.device.qpn(peer.qp)?, Psn::new(0));
-        let receive = QpAttr::ready_to_receive(path, Mtu::B4096, qpn, psn);
-        for change in [QpAttr::init(Port::FIRST), receive, QpAttr::ready_to_send(psn)] {
-            self.device.modify_qp(self.qp, &change)?;
+        for (&qp, &theirs) in self.qps.iter().zip(&peer.qps) {
+            let (qpn, psn) = (peer.device.qpn(theirs)?, Psn::new(0));
+            let receive = QpAttr::ready_to_receive(path, Mtu::B4096, qpn, psn);
+            for change in [QpAttr::init(Port::FIRST), receive, QpAttr::ready_to_send(psn)] {
+                self.device.modify_qp(qp, &change)?;
+            }
         }
         Ok(())
     }
 }
 
 impl Pair {
-    pub(crate) fn new() -> Result<Self> {
+    pub(crate) fn new(qps: u32, depth: u32) -> Result<Self> {
         let [a, b] = cable();
-        let (mut sender, mut receiver) = (Node::new(a, 1)?, Node::new(b, 2)?);
+        let (mut sender, mut receiver) =
+            (Node::new(a, 1, qps, depth)?, Node::new(b, 2, qps, depth)?);
         sender.connect(&receiver)?;
         receiver.connect(&sender)?;
         Ok(Self { sender, receiver, started: std::time::Instant::now() })

@@ -1,0 +1,30 @@
+//! Two software adapters in one thread.
+
+use anyhow::Result;
+use xshell::cmd;
+
+use super::row::Goal;
+use super::{Bench, Row};
+
+pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
+    let (sh, program) = (bench.project.shell()?, bench.program("engine")?);
+    let [ours, floor] = bench.figures(&program, "bulk")?;
+    let instructions = Bench::instructions(64_000, |counter, count| {
+        let (counter, count) = (counter.split(' '), count.to_string());
+        Ok(cmd!(sh, "env {counter...} {program} small {count}").read_stderr()?)
+    })?;
+    let [many, few, many_bytes, few_bytes] = bench.figures(&program, "scale")?;
+    Ok(vec![
+        Row::new("One core: 64 KiB writes, ICRC on", ours, "Gb/s")
+            .beside("two copies and two CRCs", floor)
+            .aiming(Goal::RatioAtLeast(0.75)),
+        Row::new("One core: 64 B writes in batches, both ends", instructions, "instructions")
+            .aiming(Goal::AtMost(600.0)),
+        Row::new("One core: 64 B writes on 10 of 10,000 QPs", many, "M/s")
+            .beside("10 of 100", few)
+            .aiming(Goal::RatioAtLeast(0.9)),
+        Row::new("Memory for each of 10,000 QPs", many_bytes, "bytes")
+            .beside("of 100", few_bytes)
+            .aiming(Goal::RatioAtMost(1.0)),
+    ])
+}
