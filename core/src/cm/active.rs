@@ -6,12 +6,14 @@ use zerocopy::FromZeros;
 
 use super::connection::{Connection, Side};
 use super::manager::count;
-use super::message::{Body, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill};
+use super::message::{
+    Body, CommId, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill,
+};
 use super::{ConnectParams, Context, EndpointKind, EndpointState, Manager, RejectReason};
 use crate::error::ensure;
 use crate::{
-    AddressVector, Endpoint, Error, Gid, Guid, Mtu, Pkey, Port, Provider, Psn, Qp, Result, Status,
-    ports,
+    AddressVector, Endpoint, Error, Gid, Guid, MadAddress, Mtu, Pkey, Port, Provider, Psn, Qp,
+    Result, Status, ports,
 };
 
 /// RoCE has no LIDs, and sends this one in their place.
@@ -36,7 +38,7 @@ impl Manager {
         let port = path.port();
         context.check_qp(qp, port)?;
 
-        self.make_room();
+        self.make_room(None);
         let (slot_mask, guid) = (self.slot_mask(), self.guid);
         let endpoint = self.endpoints.insert(context.id, |endpoint| {
             let mut connection = context.new_connection(qp, (local, peer), path, params)?;
@@ -81,16 +83,20 @@ impl Manager {
             // Our answer was lost.
             count(&mut self.counters.duplicates);
             if connection.outgoing.holds::<Rtu>() || connection.outgoing.holds::<Rej>() {
-                self.send_again(endpoint);
+                // Sent apart from the timer, so that a stream of repeats cannot prolong the time-wait.
+                let to = MadAddress::new(connection.path);
+                let _ = context.provider.send_mad(&to, connection.outgoing.bytes());
             }
             return;
         };
+        if rep.ids.sender == CommId::UNKNOWN {
+            return count(&mut self.counters.unsupported);
+        }
         connection.ids.receiver = rep.ids.sender;
         // A peer that answers with a QP which we think is connected has forgotten that.
-        let peer = connection.info.peer.ip();
-        let is_stale = |other: &Connection| {
-            other.info.peer.ip() == peer && other.is_with(rep.guid, rep.qpn.qpn())
-        };
+        let peer = connection.peer();
+        let is_stale =
+            |other: &Connection| other.peer() == peer && other.is_with(rep.guid, rep.qpn.qpn());
         let stale = self
             .endpoints
             .iter()

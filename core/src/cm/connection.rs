@@ -8,8 +8,8 @@ use zerocopy::network_endian::U64;
 use super::message::{Body, CommId, Ids, Mad, Rej, Subject, fill};
 use super::{ConnectParams, EndpointInfo, EndpointKind, EndpointState, RejectReason};
 use crate::{
-    AckTimeout, AddressVector, Error, Guid, Instant, Listener, Mtu, Psn, Qkey, QpAttr, Qpn,
-    RnrDelay, Status,
+    AckTimeout, AddressVector, Error, Gid, Guid, Instant, Listener, Mtu, Port, Psn, Qkey, QpAttr,
+    Qpn, RnrDelay, Status,
 };
 
 pub(super) struct Connection {
@@ -35,6 +35,18 @@ pub(super) struct Connection {
     /// Since when the provider has had no room for it.
     pub(super) stalled: Option<Instant>,
     pub(super) retries_left: u8,
+    /// An MRA has lengthened this try.
+    pub(super) is_extended: bool,
+}
+
+/// Whom messages are exchanged with. Two ports may lead to networks that use the same addresses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Peer(Port, Gid);
+
+impl Peer {
+    pub(super) fn at(path: &AddressVector) -> Self {
+        Self(path.port(), path.grh().destination())
+    }
 }
 
 /// Who an endpoint belongs to.
@@ -124,6 +136,7 @@ impl Connection {
             unsent: false,
             stalled: None,
             retries_left: params.cm_retries(),
+            is_extended: false,
         }
     }
 
@@ -179,9 +192,18 @@ impl Connection {
         matches!(self.info.state, EndpointState::Connecting | EndpointState::Disconnecting)
     }
 
+    pub(super) fn peer(&self) -> Peer {
+        Peer::at(&self.path)
+    }
+
+    /// Whether it is a connection whose peer has given its id, GUID and QP.
+    fn is_introduced(&self) -> bool {
+        self.is_connection() && self.ids.receiver != CommId::UNKNOWN
+    }
+
     /// Whether the peer knows it by this id and GUID.
     pub(super) fn is_known_as(&self, id: CommId, guid: Guid) -> bool {
-        self.is_connection() && self.ids.receiver == id && self.peer_guid == guid
+        self.is_introduced() && self.ids.receiver == id && self.peer_guid == guid
     }
 
     pub(super) fn is_connection(&self) -> bool {
@@ -190,7 +212,7 @@ impl Connection {
 
     /// Whether it is connecting or connected with this QP of this adapter.
     pub(super) fn is_with(&self, guid: Guid, qpn: Qpn) -> bool {
-        self.is_connection()
+        self.is_introduced()
             && self.info.qp.is_some()
             && (self.peer_guid, self.theirs.qpn) == (guid, qpn)
     }

@@ -94,7 +94,7 @@ impl Manager {
             return Ok(endpoint);
         }
         let (local, path) = self.start_from(context, KIND, peer.ip(), params)?;
-        self.make_room();
+        self.make_room(None);
         let slot_mask = self.slot_mask();
         let endpoint = self.endpoints.insert(context.id, |endpoint| {
             let mut connection = context.new_asker(KIND, (local, peer), path, params)?;
@@ -172,7 +172,7 @@ impl Manager {
         let mtu =
             context.provider.query_port(from.path().port()).ok().and_then(|port| port.active_mtu());
         let terms = QpAttr::ZERO.with_path(from.path()).with_path_mtu(mtu.unwrap_or(Mtu::B256));
-        self.enqueue(listener, |_| {
+        self.enqueue(listener, from, |_| {
             let mut connection = Connection::requested(local, peer, &terms, &req.private_data);
             (connection.info.kind, connection.transaction) = (EndpointKind::Lookup, transaction);
             (connection.ids.sender, connection.ids.receiver) = (CommId::UNKNOWN, req.id);
@@ -264,7 +264,7 @@ impl Manager {
             });
         }
         let (local, path) = self.start_from(context, KIND, group, params)?;
-        self.make_room();
+        self.make_room(None);
         self.endpoints.insert(context.id, |_| {
             let mut connection = finish(context, local, path)?;
             connection.info.state = EndpointState::Connected;

@@ -4,7 +4,7 @@ use core::net::SocketAddr;
 
 use zerocopy::network_endian::{U32, U64};
 
-use super::connection::{Connection, Holder, rejection};
+use super::connection::{Connection, Holder, Peer, rejection};
 use super::message::{Body, CommId, Ids, Mad, Subject};
 use super::{CmCounters, ConnectParams, EndpointInfo, EndpointKind, EndpointState, RejectReason};
 use crate::error::ensure;
@@ -212,20 +212,6 @@ impl Manager {
         (matches && is_from_peer(connection, from)).then_some(endpoint)
     }
 
-    /// Frees a slot if there is none, by cutting short an endpoint that nobody holds.
-    pub(super) fn make_room(&mut self) {
-        if self.endpoints.is_full() {
-            let spare =
-                self.endpoints.iter().filter(|(_, connection)| connection.holder == Holder::Nobody);
-            let least_needed = spare.min_by_key(|(endpoint, connection)| {
-                (connection.unsent, connection.awaits_answer(), self.timers.get(endpoint.index()))
-            });
-            if let Some((endpoint, _)) = least_needed {
-                self.remove(endpoint);
-            }
-        }
-    }
-
     pub(super) fn remove(&mut self, endpoint: Endpoint) {
         if self.endpoints.remove(endpoint).is_ok() {
             self.timers.set(endpoint.index(), None);
@@ -341,7 +327,7 @@ impl Manager {
 }
 
 pub(super) fn is_from_peer(connection: &Connection, from: &MadAddress) -> bool {
-    connection.path.grh().destination() == from.path().grh().destination()
+    connection.peer() == Peer::at(&from.path())
 }
 
 pub(super) const fn count(counter: &mut u32) {

@@ -12,6 +12,7 @@ mod manager;
 mod message;
 mod params;
 mod passive;
+mod room;
 mod run;
 mod tenants;
 

@@ -5,7 +5,7 @@ use core::net::SocketAddr;
 use zerocopy::FromZeros;
 use zerocopy::network_endian::U64;
 
-use super::connection::{Connection, Holder, rejection};
+use super::connection::{Connection, Holder, Peer, rejection};
 use super::manager::{ListenerRecord, count, is_from_peer};
 use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, SidrRep, Subject, fill};
 use super::{ConnectParams, Context, EndpointKind, EndpointState, Manager, RejectReason};
@@ -186,23 +186,13 @@ impl Manager {
         if req.ids.sender == CommId::UNKNOWN {
             return count(&mut self.counters.unsupported);
         }
-        let of_peer =
-            || self.endpoints.iter().filter(|(_, connection)| is_from_peer(connection, from));
-        let repeated = of_peer().find(|(_, c)| c.is_known_as(req.ids.sender, req.guid));
+        let is_it =
+            |it: &Connection| is_from_peer(it, from) && it.is_known_as(req.ids.sender, req.guid);
+        let repeated = self.endpoints.iter().find(|(_, it)| is_it(it));
         if let Some((endpoint, _)) = repeated {
             return self.on_repeated_req(context, endpoint, from);
         }
-        // A peer that asks for a connection of a QP which we think is connected has forgotten that.
-        let qpn = req.qpn_responder_resources.qpn();
-        let stale = of_peer().find(|(_, connection)| connection.is_with(req.guid, qpn));
-        let admitted = match stale {
-            Some((endpoint, _)) => {
-                self.end(context, endpoint);
-                Err(RejectReason::STALE_CONNECTION)
-            }
-            None => self.admit(context, from, transaction, req),
-        };
-        if let Err(reason) = admitted {
+        if let Err(reason) = self.admit(context, from, transaction, req) {
             let ids = Ids { sender: CommId::UNKNOWN, receiver: req.ids.sender };
             context.answer(
                 from,
@@ -257,9 +247,18 @@ impl Manager {
         let (peer, local) = req.socket_addresses().ok_or(RejectReason::NO_LISTENER)?;
         let listener = self.listener_at(EndpointKind::Connection, local)?;
         let mtu = check_path(context.provider, from, req, (peer, local))?;
+        // A peer that asks for a connection of a QP which we think is connected has forgotten that. This
+        // comes last: what is rejected above leaves no record, so it may be a late copy of an earlier try.
+        let qpn = req.qpn_responder_resources.qpn();
+        let is_stale = |it: &Connection| is_from_peer(it, from) && it.is_with(req.guid, qpn);
+        let stale = self.endpoints.iter().find(|(_, it)| is_stale(it));
+        if let Some((endpoint, _)) = stale {
+            self.end(context, endpoint);
+            return Err(RejectReason::STALE_CONNECTION);
+        }
         let (slot_mask, random) =
             (self.slot_mask(), [context.random_id(), context.provider.random()]);
-        self.enqueue(listener, |endpoint| {
+        self.enqueue(listener, from, |endpoint| {
             let [id, psn] = random;
             let mut connection =
                 requested(Self::new_id(id, slot_mask, endpoint), from, req, mtu, (peer, local));
@@ -287,10 +286,17 @@ impl Manager {
     pub(super) fn enqueue(
         &mut self,
         listener: Listener,
+        from: &MadAddress,
         make: impl FnOnce(Endpoint) -> Connection,
     ) {
-        if self.listeners.get(listener).is_ok_and(|record| record.waiting < record.backlog) {
-            self.make_room();
+        let asker = Some(Peer::at(&from.path()));
+        let has_room =
+            |it: &Self| it.listeners.get(listener).is_ok_and(|it| it.waiting < it.backlog);
+        if !has_room(self) {
+            self.shed_request(Some(listener), asker);
+        }
+        if has_room(self) {
+            self.make_room(asker);
             self.arrivals = self.arrivals.wrapping_add(1);
             let holder = Holder::Backlog(listener, self.arrivals);
             let inserted = self

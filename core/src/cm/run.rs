@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::connection::Holder;
 use super::manager::count;
-use super::message::{Ids, Mad, Message};
+use super::message::{Ids, Mad, Message, Mra, Subject};
 use super::passive::MAX_CM_TIMEOUT;
 use super::{Context, EndpointState, Manager, RejectReason};
 use crate::mad::{Class, Datagram, Header, Method};
@@ -88,9 +88,7 @@ impl Manager {
             }
             Some(Message::Mra(mra)) => {
                 if let Some((endpoint, EndpointState::Connecting)) = find(self, mra.ids) {
-                    let service =
-                        AckTimeout::new((mra.service_timeout >> 3).min(MAX_CM_TIMEOUT + 2));
-                    self.wait(endpoint, service.deadline(now).unwrap_or(now));
+                    self.on_mra(endpoint, mra, now);
                 }
             }
             Some(Message::Drep(drep)) => match find(self, drep.ids) {
@@ -100,6 +98,20 @@ impl Manager {
                 Some(_) => count(&mut self.counters.duplicates),
                 None => {}
             },
+        }
+    }
+
+    /// Lengthens the current try, but only once, so that the retries still run out.
+    fn on_mra(&mut self, endpoint: Endpoint, mra: &Mra, now: Instant) {
+        let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        let sent = if connection.is_active { Subject::Req } else { Subject::Rep };
+        if mra.subject >> 6 != sent as u8 >> 6 {
+            count(&mut self.counters.unmatched);
+        } else if core::mem::replace(&mut connection.is_extended, true) {
+            count(&mut self.counters.duplicates);
+        } else {
+            let service = AckTimeout::new((mra.service_timeout >> 3).min(MAX_CM_TIMEOUT + 2));
+            self.wait(endpoint, service.deadline(now).unwrap_or(now));
         }
     }
 
@@ -138,6 +150,7 @@ impl Manager {
         now: Instant,
     ) {
         let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
+        connection.is_extended = false;
         let since = connection.stalled.take().unwrap_or(now);
         let is_first_message =
             connection.is_active && connection.info.state == EndpointState::Connecting;

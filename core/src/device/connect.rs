@@ -12,7 +12,8 @@ impl<P: Provider + ?Sized> Device<P> {
     /// Takes connection requests at `address`: one of the device's, or unspecified for all of its
     /// family. Port 0 picks a free one.
     ///
-    /// Up to `backlog` requests wait to be taken. Later ones are dropped, and their senders retry.
+    /// Up to `backlog` requests wait to be taken. Later ones are dropped, and their senders retry. A peer
+    /// that has most of a full backlog gives way to the others.
     ///
     /// # Errors
     ///

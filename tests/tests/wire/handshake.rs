@@ -1,5 +1,8 @@
 //! The connection manager's messages, against a scripted peer.
 
+mod crowds;
+mod strays;
+
 use std::time::Duration;
 
 use bareverbs::{

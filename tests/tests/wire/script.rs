@@ -80,6 +80,11 @@ impl Script {
         packet.frame(self.peer, self.node, self.side.qpn(self.side.qp).unwrap().get())
     }
 
+    /// Has the script play a second peer, at another IP address, or the first again.
+    pub(crate) fn swap_peers(&mut self) {
+        self.peer.ip[3] ^= 0x40;
+    }
+
     pub(crate) fn inject(&mut self, frame: &[u8]) {
         self.link.transmit(frame.len(), |to| to.copy_from_slice(frame)).unwrap();
     }
