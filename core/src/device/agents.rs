@@ -87,7 +87,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// | `InvalidParameterMix` | It is not of the agent's class or OUI, or is an SMP that is not for QP 0. |
     /// | `NotSupported` | It is an SMP that would have to leave an Ethernet port. |
     /// | `BufferOverflow` | It is long and the agent has no RMPP, or too few datagrams for it. |
-    /// | `NoMoreEntries` | The agent has too much on its way. Receive, and try again. |
+    /// | `NoMoreEntries` | The agent has too much on its way, or long responses to that peer have half of its room. Receive, and try again. |
     /// | `AddressInUse` | A message of the same transaction is still on its way. |
     pub fn send_mad(
         &mut self,

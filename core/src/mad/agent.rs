@@ -13,6 +13,7 @@ use crate::{Arena, Error, Instant, MadAddress, Port, Result, Status};
 
 /// Where a vendor's MAD names its maker.
 const OUI_AT: usize = 37;
+const ENDED: Error = Error::new(Status::RemoteError, "the peer ended the transfer");
 
 pub(crate) struct AgentRecord {
     pub(crate) port: Port,
@@ -124,22 +125,19 @@ impl AgentRecord {
             (Some(slot), Ok(Packet::Ack { segment, window })) => {
                 outbox.on_ack(slot, mad, (segment, window), post)
             }
-            (Some(slot), Ok(Packet::End)) => {
-                outbox.fail(
-                    slot,
-                    Error::new(Status::RemoteError, "the peer ended the transfer"),
-                    post,
-                );
-            }
+            (Some(slot), Ok(Packet::End)) => outbox.fail(slot, ENDED, post),
             (Some(slot), Err(reason)) => {
                 count(&mut post.counters.broken);
                 outbox.abort(slot, mad, reason, post);
             }
             // Linux's sender has its receiver's method when it gives up.
             (None, Ok(Packet::End)) => {
-                return [header.method(), header.method().reversed()]
-                    .into_iter()
-                    .any(|method| inbox.abandon(from, &header.with_method(method)));
+                let methods = [header.method(), header.method().reversed()];
+                if !methods.into_iter().any(|it| inbox.abandon(from, &header.with_method(it))) {
+                    return false;
+                } else if let Some(slot) = outbox.request_for(from, &header) {
+                    outbox.fail(slot, ENDED, post);
+                }
             }
             _ => return false,
         }
@@ -181,7 +179,7 @@ impl AgentRecord {
         let Some(slot) = request else { return };
         match arrival {
             Arrival::Dropped => {}
-            Arrival::Progress => outbox.note_progress(slot),
+            Arrival::Progress(segment) => outbox.note_progress(slot, segment),
             Arrival::Whole => outbox.remove(slot),
             Arrival::TooLong => {
                 outbox.fail(

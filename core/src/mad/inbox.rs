@@ -29,6 +29,12 @@ struct Incoming {
     state: State,
 }
 
+impl Incoming {
+    const fn is_arriving(&self) -> bool {
+        matches!(self.state, State::Arriving { .. })
+    }
+}
+
 #[derive(Clone, Copy)]
 enum State {
     /// `len` is the payload's, as the first segment gave it, or 0.
@@ -49,7 +55,8 @@ struct Ended {
 #[derive(PartialEq, Eq)]
 pub(super) enum Arrival {
     Dropped,
-    Progress,
+    /// Its message has this many segments so far.
+    Progress(u32),
     Whole,
     /// Its message is longer than the agent has room for.
     TooLong,
@@ -94,6 +101,7 @@ impl Inbox {
         state: State,
         post: &mut Post<'_>,
     ) -> Option<usize> {
+        self.make_room(from, post);
         let slot = self.messages.iter_mut().enumerate().find(|(_, slot)| slot.is_none());
         let Some(((index, slot), chain)) =
             slot.and_then(|slot| Some((slot, self.store.start(mad)?)))
@@ -105,13 +113,43 @@ impl Inbox {
         Some(index)
     }
 
+    /// How many unfinished transfers a peer has, and how many datagrams they have.
+    fn held_by(&self, peer: &MadAddress) -> (usize, usize) {
+        let its = self.messages.iter().flatten();
+        its.filter(|it| it.is_arriving() && is_same_peer(&it.from, peer)).fold((0, 0), |sum, it| {
+            (sum.0.wrapping_add(1), sum.1.wrapping_add(it.chain.len as usize))
+        })
+    }
+
+    /// If no datagram is free, stops a transfer of another peer's whose unfinished ones have most of them.
+    fn make_room(&mut self, asker: &MadAddress, post: &mut Post<'_>) {
+        if self.store.free() > 0 {
+            return;
+        }
+        let is_greedy = |it: &Incoming| {
+            it.is_arriving()
+                && !is_same_peer(&it.from, asker)
+                && self.held_by(&it.from).1 > self.store.capacity() / 2
+        };
+        if let Some(slot) = self.messages.iter().position(|it| it.as_ref().is_some_and(is_greedy)) {
+            count(&mut post.counters.no_room);
+            self.give_up(slot, Reason::NoRoom, post);
+        }
+    }
+
+    /// Forgets an unfinished transfer, and tells its sender.
+    fn give_up(&mut self, slot: usize, reason: Reason, post: &mut Post<'_>) {
+        if let Some(Some(Incoming { from, chain, .. })) = self.messages.get(slot) {
+            post.tell(from, &rmpp::end(self.store.get(chain.first), false, reason));
+        }
+        self.remove(slot);
+    }
+
     /// The slot of the unfinished transfer that a packet with `header` is of.
     fn transfer(&self, from: &MadAddress, header: &Header) -> Option<usize> {
         self.messages.iter().position(|slot| {
-            slot.as_ref().is_some_and(|it| {
-                matches!(it.state, State::Arriving { .. })
-                    && is_of((from, header), (&it.from, &it.header))
-            })
+            slot.as_ref()
+                .is_some_and(|it| it.is_arriving() && is_of((from, header), (&it.from, &it.header)))
         })
     }
 
@@ -149,14 +187,25 @@ impl Inbox {
         (segment, is_last, len): (u32, bool, u32),
         post: &mut Post<'_>,
     ) -> Arrival {
-        let placed = match self.transfer(from, &Header::of_datagram(mad)) {
-            Some(slot) => self.extend(slot, mad, segment, post),
+        let header = Header::of_datagram(mad);
+        let placed = match self.transfer(from, &header) {
+            Some(slot) => {
+                self.make_room(from, post);
+                self.extend(slot, mad, segment, post)
+            }
             None if segment > 1 => {
                 count(&mut post.counters.unmatched);
                 Ok(None)
             }
             None if len.div_ceil(PAYLOAD_LEN) as usize > self.store.capacity() => {
                 Err(Reason::NoRoom)
+            }
+            // The other half is for other peers. This one sends its segment again.
+            None if !header.method().is_response()
+                && self.held_by(from).0 >= self.messages.len().div_ceil(2) =>
+            {
+                count(&mut post.counters.no_room);
+                Ok(None)
             }
             None => Ok(self.insert(
                 from,
@@ -171,7 +220,7 @@ impl Inbox {
             })
         });
         outcome.unwrap_or_else(|reason| {
-            self.abandon(from, &Header::of_datagram(mad));
+            self.abandon(from, &header);
             post.tell(from, &rmpp::end(mad, false, reason));
             let is_too_long = reason == Reason::NoRoom;
             count(if is_too_long { &mut post.counters.no_room } else { &mut post.counters.broken });
@@ -229,7 +278,7 @@ impl Inbox {
                 *window = chain.len.saturating_add(WINDOW);
                 post.tell(from, &rmpp::ack(mad, chain.len, *window));
             }
-            return Ok(Arrival::Progress);
+            return Ok(Arrival::Progress(chain.len));
         };
         let repeated = header.class().rmpp_header_len().unwrap_or(MAD_LEN);
         let (room, earlier) = (MAD_LEN.saturating_sub(repeated), chain.len.saturating_sub(1));
@@ -249,29 +298,41 @@ impl Inbox {
             segments: chain.len,
             until: post.now.after(LINGER),
         };
-        if self.ended.push(ended).is_none() {
-            self.ended.pop();
-            self.ended.push(ended);
-        }
+        self.remember(ended, post.now);
         Ok(Arrival::Whole)
+    }
+
+    /// If there is no room, the oldest is forgotten. A peer that has half displaces only its own, and
+    /// those whose time is up.
+    fn remember(&mut self, ended: Ended, now: Instant) {
+        if self.ended.push(ended).is_some() {
+            return;
+        }
+        let is_its = |it: &Ended| is_same_peer(&it.from, &ended.from);
+        let has_half =
+            self.ended.iter().filter(|it| is_its(it)).count() >= self.ended.len().div_ceil(2);
+        let mut has_room = false;
+        self.ended.retain(|it| {
+            let may_go = !has_half || is_its(it) || it.until <= now;
+            !may_go || core::mem::replace(&mut has_room, true)
+        });
+        self.ended.push(ended);
     }
 
     /// Gives up on transfers whose senders have fallen silent, and gives the next deadline.
     pub(super) fn run(&mut self, post: &mut Post<'_>) -> Option<Instant> {
         let mut next = None;
         for slot in 0..self.messages.len() {
-            let Some(Some(Incoming {
-                from, chain, state: State::Arriving { deadline, .. }, ..
-            })) = self.messages.get(slot)
+            let Some(Some(Incoming { state: State::Arriving { deadline, .. }, .. })) =
+                self.messages.get(slot)
             else {
                 continue;
             };
             if post.now < *deadline {
                 next = Instant::earliest(next, Some(*deadline));
             } else {
-                post.tell(from, &rmpp::end(self.store.get(chain.first), false, Reason::TooSlow));
                 count(&mut post.counters.broken);
-                self.remove(slot);
+                self.give_up(slot, Reason::TooSlow, post);
             }
         }
         next

@@ -39,6 +39,8 @@ pub(super) struct Outgoing {
     acked: Cursor,
     /// The last segment that the peer has room for.
     window: u32,
+    /// The most segments of its response that have come.
+    heard: u32,
     patience: Patience,
     retries_left: u8,
     /// The end of this try, once it has started.
@@ -72,6 +74,9 @@ impl Outbox {
             |old: &Outgoing| old.header.is_with(&header) && old.header.method() == header.method();
         let is_new = self.find(|old| is_twin(old) && is_same_peer(&old.to, to)).is_none();
         ensure(is_new, Status::AddressInUse, "that transaction is still under way")?;
+        let is_long_response = repeated.is_some() && header.method().is_response();
+        let is_fair = !is_long_response || !self.has_its_share(to);
+        ensure(is_fair, Status::NoMoreEntries, "that peer's share of the agent")?;
         let full = Error::new(Status::NoMoreEntries, "the agent's depth");
         let slot = self.messages.iter_mut().find(|slot| slot.is_none()).ok_or(full)?;
         let chain = divide(&mut self.store, header, rest, repeated)?;
@@ -86,12 +91,25 @@ impl Outbox {
             sent: start,
             acked: start,
             window: 1,
+            heard: 0,
             patience,
             retries_left: patience.retries(),
             deadline: None,
             failure: None,
         });
         Ok(())
+    }
+
+    /// Whether long responses to a peer, which go at its pace, have half of the slots or datagrams.
+    fn has_its_share(&self, peer: &MadAddress) -> bool {
+        let (mut slots, mut datagrams) = (0usize, 0usize);
+        for it in self.messages.iter().flatten() {
+            if it.is_rmpp && it.header.method().is_response() && is_same_peer(&it.to, peer) {
+                slots = slots.wrapping_add(1);
+                datagrams = datagrams.wrapping_add(it.chain.len as usize);
+            }
+        }
+        slots >= self.messages.len().div_ceil(2) || datagrams >= self.store.capacity().div_ceil(2)
     }
 
     /// The slot of a message that is under way.
@@ -104,14 +122,18 @@ impl Outbox {
     /// The slot of the request that a message with `header` answers.
     pub(super) fn request_for(&self, from: &MadAddress, header: &Header) -> Option<usize> {
         // A response may come from another LID than was asked, such as by a directed route.
-        let is_its_peer = |to: &MadAddress| !to.path().is_global() || is_same_peer(to, from);
+        let is_its_peer = |to: &MadAddress| {
+            !(to.path().is_global() || from.path().is_global()) || is_same_peer(to, from)
+        };
         self.find(|it| it.awaits_response && it.header.is_with(header) && is_its_peer(&it.to))
     }
 
-    /// The slot of the long message that a packet with `header` goes back for.
+    /// The slot of the long message that a packet with `header` goes back for, unless all of it has
+    /// arrived.
     pub(super) fn transfer_for(&self, from: &MadAddress, header: &Header) -> Option<usize> {
-        let is_reverse =
-            |it: &Outgoing| it.is_rmpp && it.header.method() == header.method().reversed();
+        let is_reverse = |it: &Outgoing| {
+            it.is_unacknowledged() && it.header.method() == header.method().reversed()
+        };
         self.find(|it| is_reverse(it) && it.header.is_with(header) && is_same_peer(&it.to, from))
     }
 
@@ -134,9 +156,13 @@ impl Outbox {
         }
     }
 
-    /// Notes that more of a request's response has come, so that the whole request has arrived.
-    pub(super) fn note_progress(&mut self, slot: usize) {
-        if let Some(Some(message)) = self.messages.get_mut(slot) {
+    /// Notes that a segment of a request's response has come, so that the whole request has arrived. A
+    /// response that starts again gets no more time until it is further than before.
+    pub(super) fn note_progress(&mut self, slot: usize, segment: u32) {
+        if let Some(Some(message)) = self.messages.get_mut(slot)
+            && segment > message.heard
+        {
+            message.heard = segment;
             let all = Cursor(message.chain.len, message.chain.first);
             (message.sent, message.acked) = (all, all);
             message.start_afresh();
@@ -222,6 +248,10 @@ impl Outbox {
 }
 
 impl Outgoing {
+    const fn is_unacknowledged(&self) -> bool {
+        self.is_rmpp && self.acked.0 < self.chain.len
+    }
+
     const fn start_afresh(&mut self) {
         (self.deadline, self.retries_left) = (None, self.patience.retries());
     }
@@ -231,7 +261,7 @@ impl Outgoing {
         let now = post.now;
         if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
             let Some(left) = self.retries_left.checked_sub(1) else {
-                if self.is_rmpp && self.acked.0 < self.chain.len {
+                if self.is_unacknowledged() {
                     post.tell(
                         &self.to,
                         &rmpp::end(store.get(self.chain.first), true, Reason::TooManyRetries),

@@ -1,7 +1,9 @@
 //! Agents and their transactions, against a scripted peer.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
+use bareverbs::mad::smp::{NodeInfo, Route, Smp};
 use bareverbs::mad::{AgentConfig, Class, Method, Methods, Oui, Patience, Received};
 use bareverbs::{AddressVector, Agent, MadAddress, Port, Status};
 
@@ -55,8 +57,12 @@ impl Desk {
     }
 
     pub(crate) fn peer(&self) -> MadAddress {
-        let Script { side, link, .. } = &self.script;
-        MadAddress::new(AddressVector::new(Port::FIRST, side.ip.into(), link.ip().into()))
+        let Script { side, peer, .. } = &self.script;
+        MadAddress::new(AddressVector::new(
+            Port::FIRST,
+            side.ip.into(),
+            IpAddr::from(peer.ip).into(),
+        ))
     }
 
     pub(crate) fn try_send(&mut self, message: &[u8], patience: Patience) -> bareverbs::Result<()> {
@@ -77,10 +83,14 @@ impl Desk {
         packets.into_iter().map(|packet| packet.body[8..].to_vec()).collect()
     }
 
-    /// Sends a MAD to the node, and gives what it then sends.
-    pub(crate) fn say(&mut self, mad: Vec<u8>) -> Vec<Vec<u8>> {
+    pub(crate) fn inject(&mut self, mad: Vec<u8>) {
         let packet = packet(DATAGRAM, 0).bytes(&DETH).bytes(&padded(mad));
         self.script.inject(&packet.frame(self.script.peer, self.script.node, 1));
+    }
+
+    /// Sends a MAD to the node, and gives what it then sends.
+    pub(crate) fn say(&mut self, mad: Vec<u8>) -> Vec<Vec<u8>> {
+        self.inject(mad);
         self.wait(MOMENT)
     }
 
@@ -132,9 +142,29 @@ fn responses_find_their_requests_in_any_order_and_only_once() {
 fn a_response_from_another_address_is_no_answer() {
     let mut desk = Desk::new(&VENDOR);
     let id = transaction_of(&desk.send(&headers(GET, 0), PATIENCE)[0]);
-    desk.script.peer.ip[3] ^= 0x40;
+    desk.script.swap_peers();
     desk.say(headers(RESPONSE, id));
     assert_eq!(desk.take(), None);
+}
+
+#[test]
+fn no_peer_answers_for_the_local_agent() {
+    let mut desk = Desk::new(&AgentConfig::new(Class::SUBNET_DIRECTED, 1));
+    let (agent, to) = (desk.agent, MadAddress::directed(Port::FIRST));
+    let request =
+        changed(Smp::get::<NodeInfo>(0).with_route(&Route::LOCAL).bytes().to_vec(), 15, &[7]);
+    let (mut real, mut taken) = ([0; 256], [0; 256]);
+    desk.script.side.send_mad(agent, &to, &request, PATIENCE).unwrap();
+    desk.wait(MOMENT);
+    desk.script.side.recv_mad(agent, &mut real).unwrap().map(drop).unwrap();
+
+    // The same transaction again, for which a response from the wire is already waiting.
+    desk.inject(changed(real.to_vec(), 76, b"not ours"));
+    desk.script.fabric.run_for([], MOMENT);
+    desk.script.side.send_mad(agent, &to, &request, PATIENCE).unwrap();
+    desk.wait(MOMENT);
+    desk.script.side.recv_mad(agent, &mut taken).unwrap().map(drop).unwrap();
+    assert_eq!((taken, desk.script.side.mad_counters().unmatched), (real, 1));
 }
 
 #[test]

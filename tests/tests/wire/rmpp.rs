@@ -1,5 +1,8 @@
 //! Messages of many datagrams: against a scripted peer, and between two nodes under loss.
 
+mod crowds;
+mod strays;
+
 use bareverbs::mad::{AgentConfig, Patience, Received};
 use bareverbs::{AddressVector, MadAddress, Port, Status};
 use bareverbs_shim::sim::Faults;
