@@ -15,6 +15,7 @@ mod adapter;
 mod cm;
 mod entry;
 mod failure;
+mod fork;
 mod lacking;
 mod logging;
 mod mailbox;

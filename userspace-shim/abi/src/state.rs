@@ -9,7 +9,7 @@ use bareverbs_shim::{AnyDevice, now};
 
 use crate::adapter::Adapter;
 use crate::failure::Result;
-use crate::{cm, logging, umad, verbs};
+use crate::{cm, fork, logging, umad, verbs};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -57,9 +57,12 @@ struct Process {
     acknowledged: Condvar,
 }
 
-/// A child of `fork` starts again from null. Its parent's is left alone, since a thread that the child
-/// lacks may hold the lock, and since closing the adapter would tell the parent's peers goodbye.
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+/// For a child of `fork`, whose copy of the parent's state is never used again.
+pub(crate) fn start_afresh() {
+    PROCESS.store(ptr::null_mut(), Ordering::Release);
+}
 
 #[inline]
 fn process() -> &'static Process {
@@ -74,10 +77,6 @@ fn process() -> &'static Process {
 
 #[cold]
 fn begin() {
-    extern "C" fn in_child() {
-        PROCESS.store(ptr::null_mut(), Ordering::Release);
-    }
-
     /// Linux disconnects the peers of a process that ends.
     extern "C" fn at_exit() {
         crate::entry::run::<crate::entry::Void>("exit", || {
@@ -93,9 +92,9 @@ fn begin() {
 
     static HOOKS: Once = Once::new();
     logging::start();
-    // SAFETY: the library is never unloaded, and `in_child` is safe after a fork.
+    // SAFETY: the library is never unloaded.
     HOOKS.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(in_child));
+        libc::pthread_atfork(Some(fork::before), Some(fork::in_parent), Some(fork::in_child));
         libc::atexit(at_exit);
     });
     let new = Box::into_raw(Box::default());
