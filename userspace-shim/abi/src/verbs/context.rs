@@ -62,7 +62,7 @@ pub(crate) unsafe fn free_list<T>(list: *mut *mut T) {
 fn operations() -> ibv_context_ops {
     ibv_context_ops {
         alloc_mw: slot!(window::ibv_alloc_mw),
-        bind_mw: slot!(post::ibv_bind_mw),
+        bind_mw: slot!(window::ibv_bind_mw),
         dealloc_mw: slot!(window::ibv_dealloc_mw),
         poll_cq: slot!(cq::ibv_poll_cq),
         req_notify_cq: slot!(cq::ibv_req_notify_cq),

@@ -12,7 +12,7 @@ use super::qp::QpObject;
 use super::srq::SrqObject;
 use super::window::{MwObject, bind};
 use crate::entry::{Errno, Out, array, entries};
-use crate::failure::{Failure, Result, fit, given, supported, valid};
+use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
 use crate::state::lock;
 
@@ -193,19 +193,5 @@ entries! {
                 Ok(wr.next)
             })
         }
-    }
-
-    fn ibv_bind_mw(qp: Option<&QpObject>, window: Option<&MwObject>, wr: Option<&ibv_mw_bind>) -> Errno {
-        let (qp, window, wr) = (given(qp, "qp")?, given(window, "mw")?, given(wr, "mw_bind")?);
-        supported(!wr.bind_info.mr.is_null(), "unbinding with no region: name one, with a length of 0")?;
-        let rkey = Rkey::new(window.fields(|c| c.rkey)).next_tag().get();
-        // SAFETY: the contract.
-        unsafe {
-            let request = SendRequest::new(wr.wr_id, bind(window, rkey, &wr.bind_info)?, Payload::Segments(&[]));
-            let request = request.with_flags(send_flags(wr.send_flags)?);
-            lock().device()?.raw().post_send(qp.handle, &[request]).map_err(|it| it.error())?;
-        }
-        window.fields(|c| c.rkey = rkey);
-        Ok(())
     }
 }
