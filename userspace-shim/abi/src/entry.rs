@@ -1,4 +1,4 @@
-//! The border with C: how each function reports a failure, and that no panic gets out.
+//! The border with C: how each function reports a failure, and that nothing unwinds through it.
 
 use std::ffi::{c_char, c_int};
 use std::marker::PhantomData;
@@ -47,6 +47,8 @@ conventions! {
     Code: c_int => c_int, |code| code, |errno| errno;
     /// 0, or -1.
     Minus: () => c_int, |()| 0, |_| -1;
+    /// The same, as an `ssize_t`.
+    MinusSize: () => isize, |()| 0, |_| -1;
     /// A number, or -1.
     Number: c_int => c_int, |number| number, |_| -1;
     /// A number, or the `errno` negated.
@@ -75,8 +77,33 @@ impl<T: Default> Convention for Plain<T> {
     }
 }
 
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
+}
+
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
+
+/// Runs the body of a C function.
+///
+/// Cancelling a thread unwinds it from calls such as `write` and `close`, and Rust ends the process if that
+/// meets a guard against panics. So a request to cancel waits until the body is done.
 #[inline]
 pub(crate) fn run<K: Convention>(name: &str, body: impl FnOnce() -> Result<K::Value>) -> K::C {
+    let mut before = 0;
+    // SAFETY: there is room for the state.
+    unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };
+    let result = run_in_memory::<K>(name, body);
+    // SAFETY: as above, and the state is the one that the thread had.
+    unsafe { pthread_setcancelstate(before, &mut before) };
+    result
+}
+
+/// [`run`] for a body that makes no system call, and so cannot be cancelled anyway.
+#[inline]
+pub(crate) fn run_in_memory<K: Convention>(
+    name: &str,
+    body: impl FnOnce() -> Result<K::Value>,
+) -> K::C {
     let outcome = catch_unwind(AssertUnwindSafe(body));
     match outcome.unwrap_or_else(|_| Err(Failure::new(libc::EIO, "a bug in bareverbs"))) {
         Ok(value) => K::success(value),
@@ -98,8 +125,10 @@ pub(crate) fn set_errno(errno: c_int) {
 }
 
 /// Defines C functions. A body gives a [`Result`], and the type after the arrow is a [`Convention`].
+///
+/// The bodies go through [`run`], unless `via run_in_memory;` comes first.
 macro_rules! entries {
-    ($(
+    (via $run:ident; $(
         $(#[$doc:meta])*
         fn $name:ident($($argument:tt: $ty:ty),* $(,)?) -> $convention:ty $body:block
     )*) => {$(
@@ -108,9 +137,12 @@ macro_rules! entries {
         pub(crate) unsafe extern "C" fn $name(
             $($argument: $ty),*
         ) -> <$convention as $crate::entry::Convention>::C {
-            $crate::entry::run::<$convention>(stringify!($name), || $body)
+            $crate::entry::$run::<$convention>(stringify!($name), || $body)
         }
     )*};
+    ($($functions:tt)*) => {
+        $crate::entry::entries! { via run; $($functions)* }
+    };
 }
 
 /// A function of [`entries`] as a field of one of the headers' tables.

@@ -6,6 +6,8 @@ use std::{fmt, io};
 
 use bareverbs::Status;
 
+use crate::reasons::in_c_terms;
+
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Debug)]
@@ -21,6 +23,20 @@ impl Failure {
 
     pub(crate) fn invalid(why: impl Into<Cow<'static, str>>) -> Self {
         Self::new(libc::EINVAL, why)
+    }
+
+    /// For an object that is not in the tables.
+    pub(crate) fn foreign(name: &str) -> Self {
+        Self::invalid(format!("{name} has been destroyed, or is from before a fork"))
+    }
+
+    /// The same reason, for a call whose manual page has one `errno` for all of them.
+    pub(crate) fn with_errno(self, errno: c_int) -> Self {
+        Self { errno, ..self }
+    }
+
+    pub(crate) fn within(self, circumstances: fmt::Arguments<'_>) -> Self {
+        Self::new(self.errno, format!("{circumstances}: {}", self.why))
     }
 
     pub(crate) fn unsupported(what: &str) -> Self {
@@ -51,11 +67,12 @@ pub(crate) fn fit<T, N: TryInto<T> + Copy + fmt::Display>(number: N, name: &str)
 impl From<bareverbs::Error> for Failure {
     fn from(error: bareverbs::Error) -> Self {
         let errno = match error.status() {
+            Status::InvalidHandle => return Self::foreign(error.subject()),
             Status::NoMoreEntries | Status::InsufficientResources => libc::ENOMEM,
-            Status::InvalidHandle | Status::DataOverrun | Status::BufferOverflow => libc::EINVAL,
+            Status::DataOverrun | Status::BufferOverflow => libc::EINVAL,
             status => status.errno(),
         };
-        Self::new(errno, error.to_string())
+        Self::new(errno, in_c_terms(error).map_or_else(|| Cow::from(error.to_string()), Cow::from))
     }
 }
 

@@ -21,6 +21,7 @@ mod logging;
 mod mailbox;
 mod object;
 mod progress;
+mod reasons;
 mod state;
 mod turn;
 mod umad;

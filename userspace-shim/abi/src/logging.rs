@@ -1,9 +1,9 @@
 //! `BAREVERBS_LOG`: lines on standard error, from this crate and those under it.
 
-use std::io::Write;
 use std::sync::Once;
 
 use log::{LevelFilter, Log, Metadata, Record};
+use rustix::io::retry_on_intr;
 
 struct StandardError;
 
@@ -14,8 +14,9 @@ impl Log for StandardError {
 
     fn log(&self, record: &Record<'_>) {
         let line = format!("bareverbs[{}]: {}\n", std::process::id(), record.args());
+        // std's way has a lock, which `fork` could copy while it is held, and can be cancelled.
         // There is nowhere else to report that this failed.
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        let _ = retry_on_intr(|| rustix::io::write(std::io::stderr(), line.as_bytes()));
     }
 
     fn flush(&self) {}

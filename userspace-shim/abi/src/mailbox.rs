@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use crate::entry::{self, Plain};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 /// The descriptor is a socket, because peeking at one sleeps just as reading the kernel's event files
 /// does: it heeds `O_NONBLOCK` and `SA_RESTART`, and the thread can be cancelled.
@@ -70,38 +70,48 @@ pub(crate) enum Look {
     Taken,
     /// Nothing yet. This is the mailbox's descriptor.
     Empty(RawFd),
+    /// This process has no such mailbox. This is the name of the argument.
+    Gone(&'static str),
     #[default]
     Failed,
 }
 
+// Cancelling the thread unwinds out of these.
 unsafe extern "C-unwind" {
-    /// Cancelling the thread unwinds out of this.
     #[link_name = "recv"]
-    fn cancellable_recv(fd: c_int, into: *mut c_void, len: usize, flags: c_int) -> isize;
+    fn recv_cancellably(fd: c_int, into: *mut c_void, len: usize, flags: c_int) -> isize;
+    safe fn pause() -> c_int;
 }
 
 /// The body of a C function that waits for an event: 0, or -1 and `errno`.
 ///
-/// Programs cancel threads that sleep here. So the sleep is outside the guard against panics, and no
-/// frame has anything to drop, which `Copy` makes sure of.
+/// Programs cancel threads that sleep here. So the sleep is outside [`entry::run`], and no frame has
+/// anything to drop, which `Copy` makes sure of.
 pub(crate) fn wait_for(name: &str, look: impl Fn() -> Result<Look> + Copy) -> c_int {
+    let mut has_slept = false;
     loop {
-        match entry::run::<Plain<Look>>(name, look) {
+        let found = entry::run::<Plain<Look>>(name, move || match look()? {
+            Look::Gone(what) if !has_slept => Err(Failure::foreign(what)),
+            found => Ok(found),
+        });
+        match found {
             Look::Taken => return 0,
             Look::Failed => return -1,
+            Look::Gone(_) => break,
             Look::Empty(fd) => {
                 let mut byte = 0u8;
                 // SAFETY: there is room for one byte.
-                match unsafe { cancellable_recv(fd, (&raw mut byte).cast(), 1, libc::MSG_PEEK) } {
-                    1 => {}
-                    0 => {
-                        // Another thread has destroyed the mailbox.
-                        entry::set_errno(libc::EBADF);
-                        return -1;
-                    }
+                match unsafe { recv_cancellably(fd, (&raw mut byte).cast(), 1, libc::MSG_PEEK) } {
+                    1 => has_slept = true,
+                    0 => break,
                     _ => return -1,
                 }
             }
         }
+    }
+    // Another thread has destroyed the mailbox. On Linux this one would sleep on, and programs that leave
+    // an event thread behind count on that: they take a failure here as a reason to exit with one.
+    loop {
+        pause();
     }
 }

@@ -9,7 +9,7 @@ use libc::{sockaddr, sockaddr_in, sockaddr_in6, sockaddr_storage};
 use rustix::net::SocketAddrAny;
 
 use crate::entry::{Number, Out, Void, entries};
-use crate::failure::{Failure, Result, given, valid};
+use crate::failure::{Failure, Result, given};
 use crate::ffi::*;
 
 /// `None` for null, and for an address of no family.
@@ -97,6 +97,17 @@ unsafe fn look_up(
     }
 }
 
+/// The resolver's code for what is wrong with hints.
+fn fault_of(hints: &rdma_addrinfo) -> Option<c_int> {
+    let [rc, ud] = [QpType::Rc, QpType::Ud].map(|it| it.code().into());
+    let clashes = [(ud, RDMA_PS_TCP), (rc, RDMA_PS_UDP)];
+    if !(0..RAI_FAMILY << 1).contains(&hints.ai_flags) {
+        return Some(libc::EAI_BADFLAGS);
+    }
+    // The manual calls this `EAI_QPTYPE`, which no header has.
+    clashes.contains(&(hints.ai_qp_type, hints.ai_port_space)).then_some(libc::EAI_SOCKTYPE)
+}
+
 fn leak(hints: &rdma_addrinfo, ends: [Option<SocketAddr>; 2]) -> *mut rdma_addrinfo {
     let [rc, ud] = [QpType::Rc, QpType::Ud].map(|it| it.code().into());
     let is_datagram = hints.ai_qp_type == ud || hints.ai_port_space == RDMA_PS_UDP;
@@ -135,8 +146,13 @@ entries! {
         into: Out<'_, *mut rdma_addrinfo>,
     ) -> Number {
         let has_name = !node.is_null() || !service.is_null();
-        valid(has_name || hints.is_some(), "node, service and hints are all NULL")?;
+        if !has_name && hints.is_none() {
+            return Ok(libc::EAI_NONAME);
+        }
         let (hints, into) = (hints.copied().unwrap_or_default(), given(into, "res")?);
+        if let Some(code) = fault_of(&hints) {
+            return Ok(code);
+        }
         // SAFETY: the contract.
         let hinted = |address, len| if len == 0 { Ok(None) } else { unsafe { from_c(address) } };
         let mut ends = [hinted(hints.ai_src_addr, hints.ai_src_len)?, hinted(hints.ai_dst_addr, hints.ai_dst_len)?];
@@ -146,6 +162,9 @@ entries! {
                 Ok(found) => ends[usize::from(hints.ai_flags & RAI_PASSIVE == 0)] = Some(found),
                 Err(code) => return Ok(code),
             }
+        }
+        if hints.ai_flags & RAI_PASSIVE != 0 {
+            ends[1] = None;
         }
         into.write(leak(&hints, ends));
         Ok(0)

@@ -1,28 +1,54 @@
 //! Making and ending connections.
 
 use std::ffi::{c_int, c_uint};
+use std::net::SocketAddr;
 
-use bareverbs::{AddressVector, ConnectParams, Port, Psn, Qkey, QpAttr, QpState, Qpn};
+use bareverbs::{
+    AddressVector, ConnectParams, Endpoint, Port, Psn, Qkey, Qp, QpAttr, QpConfig, QpSizes,
+    QpState, QpType, Qpn, Status,
+};
+use bareverbs_shim::AnyDevice;
 
-use super::events::finish;
+use super::events::{acknowledge_own, finish};
 use super::id::{Id, IdPtr, Stage};
+use super::news;
 use crate::entry::{Minus, Out, array, entries};
-use crate::failure::{Failure, Result, fit, given, valid};
+use crate::failure::{Failure, Result, fit, given, supported, valid};
 use crate::ffi::*;
 use crate::state::{State, lock};
 use crate::verbs::qp::QpObject;
 use crate::verbs::qp_attr::{PEER_TO_COME, to_c};
 
 impl Id {
+    fn request(&self) -> Result<Endpoint> {
+        let endpoint = self.endpoint.filter(|_| self.is_passive);
+        endpoint.ok_or_else(|| Failure::invalid("the id is not that of a connection request"))
+    }
+
     /// # Safety
     ///
     /// The private data is as long as `wanted` says.
     unsafe fn terms<'a>(
         &mut self,
+        device: &AnyDevice,
         wanted: Option<&'a rdma_conn_param>,
     ) -> Result<ConnectParams<'a>> {
         let params = self.params.with_local(self.local);
         let Some(wanted) = wanted else { return Ok(params) };
+        if !self.is_datagram() {
+            // 255 asks for as many as there can be.
+            let (most, fits) =
+                (device.query_device()?, |it, most| it == u8::MAX || u32::from(it) <= most);
+            let (own, theirs) = (most.max_initiator_depth(), most.max_responder_resources());
+            valid(
+                fits(wanted.initiator_depth, own),
+                "initiator_depth is above max_qp_init_rd_atom",
+            )?;
+            valid(
+                fits(wanted.responder_resources, theirs),
+                "responder_resources is above max_qp_rd_atom",
+            )?;
+        }
         let len = if wanted.private_data.is_null() { 0 } else { wanted.private_data_len.into() };
         // SAFETY: the caller vouches for it.
         let params = params
@@ -35,19 +61,87 @@ impl Id {
     }
 }
 
-/// The identifier's own QP, or else the one that `wanted` names.
-fn qp_for<'a>(
-    state: &mut State,
-    id: IdPtr,
-    wanted: Option<&rdma_conn_param>,
-) -> Result<&'a QpObject> {
-    let mut qp = state.cm.id(id)?.c().qp;
-    if qp.is_null() {
-        let qpn = Qpn::new(given(wanted, "the id has no QP, and conn_param")?.qp_num);
-        qp = state.verbs.find_qp(state.adapter.open()?, qpn)?.as_ptr();
+/// The QP that an identifier connects or answers with.
+enum Chosen<'a> {
+    Own(&'a QpObject),
+    /// `conn_param` names it, and the program takes it through its states.
+    Named(&'a QpObject),
+    /// The program only wants the events and their private data, and names a UD QP or none.
+    StandIn(Qp),
+}
+
+impl Chosen<'_> {
+    fn of(state: &mut State, pointer: IdPtr, wanted: Option<&rdma_conn_param>) -> Result<Self> {
+        let (device, id) = (state.adapter.open()?, state.cm.id(pointer)?);
+        // SAFETY: an identifier forgets a QP that is destroyed.
+        if let Ok(own) = unsafe { QpObject::at(id.c().qp, "qp") } {
+            return Ok(Self::Own(own));
+        }
+        let named = wanted.and_then(|it| state.verbs.find_qp(device, Qpn::new(it.qp_num)));
+        // SAFETY: it was in the tables, so it lives.
+        let named = named.map(|qp| unsafe { QpObject::at(qp, "qp") }).transpose()?;
+        match named {
+            Some(qp) if id.is_datagram() || qp.qp_type != QpType::Ud => {
+                supported(qp.qp_type != QpType::Uc, "connecting a UC QP").map(|()| Self::Named(qp))
+            }
+            _ if id.is_datagram() => {
+                Err(Failure::invalid("the id has no QP, and qp_num is not one"))
+            }
+            _ => stand_in(state, pointer).map(Self::StandIn),
+        }
     }
-    // SAFETY: a program destroys an identifier's QP through the identifier, which then has none.
-    unsafe { QpObject::at(qp, "qp") }
+
+    fn handle(&self) -> Qp {
+        match *self {
+            Self::Own(qp) | Self::Named(qp) => qp.handle,
+            Self::StandIn(qp) => qp,
+        }
+    }
+
+    /// Notes that the adapter is taking it to `Rts`.
+    fn hand_over(&self) {
+        match self {
+            // Nothing else would bring this field up to date.
+            Self::Own(qp) => qp.show_state(QpState::Rts),
+            Self::Named(qp) => qp.is_led.set(!qp.shows(QpState::Rts)),
+            Self::StandIn(_) => {}
+        }
+    }
+}
+
+fn stand_in(state: &mut State, pointer: IdPtr) -> Result<Qp> {
+    let (device, cm) = (state.adapter.open()?, &mut state.cm);
+    if let Some(qp) = cm.id(pointer)?.stand_in {
+        return Ok(qp);
+    }
+    log::debug!("the id has no QP and qp_num is not an RC QP's, so the connection carries no data");
+    let (pd, cq) = match cm.for_stand_ins {
+        Some(queues) => queues,
+        None => *cm.for_stand_ins.insert((device.create_pd()?, device.raw().create_cq(1)?)),
+    };
+    let qp = device.create_qp(&QpConfig::new(QpType::Rc, pd, cq, QpSizes::new(1, 1)))?;
+    Ok(*cm.id(pointer)?.stand_in.insert(qp))
+}
+
+/// Starts a connection with `qp`, or a lookup if there is none.
+fn start(
+    device: &mut AnyDevice,
+    id: &Id,
+    qp: Option<Qp>,
+    peer: SocketAddr,
+    params: ConnectParams<'_>,
+) -> bareverbs::Result<Endpoint> {
+    let mut attempt = |params| match qp {
+        Some(qp) => device.connect(qp, peer, &params),
+        None => device.lookup(peer, &params),
+    };
+    attempt(params).or_else(|error| match error.status() {
+        // Binding reserves no port among processes, so another may have picked the same one since.
+        Status::AddressInUse if id.has_any_port => {
+            attempt(params.with_local(id.local.map(|local| (local.ip(), 0).into())))
+        }
+        _ => Err(error),
+    })
 }
 
 /// What `rdma_init_qp_attr` gives.
@@ -56,7 +150,7 @@ fn step(state: &mut State, pointer: IdPtr, to: QpState) -> Result<QpAttr> {
     let init = QpAttr::init(Port::FIRST);
     if id.is_datagram() {
         return match to {
-            QpState::Init => Ok(init.with_qkey(Qkey::DEFAULT).only_for(bareverbs::QpType::Ud)),
+            QpState::Init => Ok(init.with_qkey(Qkey::DEFAULT).only_for(QpType::Ud)),
             QpState::Rtr => Ok(QpAttr::to(to)),
             QpState::Rts => Ok(QpAttr::to(to).with_send_psn(Psn::new(0))),
             _ => Err(Failure::invalid("qp_state is not INIT, RTR or RTS")),
@@ -74,8 +168,9 @@ fn step(state: &mut State, pointer: IdPtr, to: QpState) -> Result<QpAttr> {
     ];
     let step = steps.into_iter().find(|step| step.state() == to);
     let step = step.ok_or_else(|| Failure::invalid("qp_state is not INIT, RTR or RTS"))?;
-    let known = info.qp().filter(|_| id.stage == Stage::Connected).map(|qp| device.query_qp(qp));
-    Ok(known.transpose()?.map_or(step, |attr| attr.with_state(to).with_mask(step.mask())))
+    let known = info.qp().map(|qp| device.query_qp(qp)).transpose()?;
+    let known = known.filter(|attr| attr.state() == QpState::Rts);
+    Ok(known.map_or(step, |attr| attr.with_state(to).with_mask(step.mask())))
 }
 
 entries! {
@@ -84,54 +179,47 @@ entries! {
         let id = state.cm.id(pointer)?;
         let peer = id.peer.filter(|_| id.stage == Stage::RouteResolved);
         let peer = peer.ok_or_else(|| Failure::invalid("rdma_resolve_route comes first, and this only once"))?;
+        let qp = if id.is_datagram() { None } else { Some(Chosen::of(&mut state, pointer, wanted)?) };
+        let State { adapter, cm, .. } = &mut *state;
+        let (device, id) = (adapter.open()?, cm.id(pointer)?);
         // SAFETY: the contract.
-        let (params, has_qp) = (unsafe { id.terms(wanted) }?, !id.c().qp.is_null());
-        let endpoint = if id.is_datagram() {
-            state.device()?.lookup(peer, &params)?
-        } else {
-            let qp = qp_for(&mut state, pointer, wanted)?;
-            let endpoint = state.device()?.connect(qp.handle, peer, &params)?;
-            qp.is_led.set(!has_qp);
-            if has_qp {
-                // Nothing else would bring this field up to date.
-                qp.show_state(QpState::Rts);
-            }
-            endpoint
-        };
-        state.cm.id(pointer).map(|id| (id.stage, id.endpoint) = (Stage::Connecting, Some(endpoint)))?;
+        let params = unsafe { id.terms(device, wanted) }?;
+        let endpoint = start(device, id, qp.as_ref().map(Chosen::handle), peer, params)?;
+        qp.inspect(Chosen::hand_over);
+        (id.stage, id.endpoint) = (Stage::Connecting, Some(endpoint));
+        id.set_addresses(device.endpoint(endpoint)?.local(), Some(peer));
+        news::note();
         drop(state);
         finish(pointer)
     }
 
     fn rdma_accept(pointer: IdPtr, wanted: Option<&rdma_conn_param>) -> Minus {
         let mut state = lock();
-        let qp = qp_for(&mut state, pointer, wanted)?;
+        let endpoint = state.cm.id(pointer)?.request()?;
+        let qp = Chosen::of(&mut state, pointer, wanted)?;
         let State { adapter, cm, .. } = &mut *state;
-        let id = cm.id(pointer)?;
-        let endpoint = id.endpoint.ok_or_else(|| Failure::invalid("the id is not a request"))?;
+        let (device, id) = (adapter.open()?, cm.id(pointer)?);
         // SAFETY: the contract.
-        adapter.open()?.accept(endpoint, qp.handle, &unsafe { id.terms(wanted) }?)?;
-        qp.show_state(QpState::Rts);
-        if id.is_datagram() {
-            id.stage = Stage::Ended;
-            drop(state);
-            return super::events::acknowledge_own(pointer);
-        }
-        id.stage = Stage::Connecting;
+        let params = unsafe { id.terms(device, wanted) }?;
+        device.accept(endpoint, qp.handle(), &params)?;
+        qp.hand_over();
+        let is_done = id.is_datagram();
+        id.stage = if is_done { Stage::Ended } else { Stage::Connecting };
+        news::note();
         drop(state);
-        finish(pointer)
+        if is_done { acknowledge_own(pointer) } else { finish(pointer) }
     }
 
     fn rdma_reject(pointer: IdPtr, private_data: *const u8, len: u8) -> Minus {
         let mut state = lock();
         let State { adapter, cm, .. } = &mut *state;
         let (device, id) = (adapter.open()?, cm.id(pointer)?);
-        let endpoint = id.endpoint.ok_or_else(|| Failure::invalid("the id is not a request"))?;
         let len = if private_data.is_null() { 0 } else { len.into() };
         // SAFETY: the contract.
-        device.reject(endpoint, unsafe { array(private_data, len, "private_data") }?)?;
+        device.reject(id.request()?, unsafe { array(private_data, len, "private_data") }?)?;
         id.stage = Stage::Ended;
-        Ok(())
+        drop(state);
+        acknowledge_own(pointer)
     }
 
     fn rdma_disconnect(pointer: IdPtr) -> Minus {
@@ -141,6 +229,10 @@ entries! {
         let has_begun = matches!(id.stage, Stage::Connecting | Stage::Connected | Stage::Ended);
         let endpoint = id.endpoint.filter(|_| has_begun && !id.is_datagram());
         adapter.open()?.disconnect(endpoint.ok_or_else(|| Failure::invalid("the id is not connected"))?)?;
+        // SAFETY: an identifier forgets a QP that is destroyed.
+        if let Ok(qp) = unsafe { QpObject::at(id.c().qp, "qp") } {
+            qp.show_state(QpState::Error);
+        }
         let (is_to_come, channel) = (id.stage != Stage::Ended, id.c().channel);
         let has_event = is_to_come || cm.channels.get(&channel).is_some_and(|it| it.front().is_some());
         drop(state);
@@ -151,7 +243,8 @@ entries! {
     fn rdma_establish(id: IdPtr) -> Minus {
         let mut state = lock();
         let id = state.cm.id(id)?;
-        let has_response = matches!(id.stage, Stage::Connected | Stage::Ended) && id.c().qp.is_null();
+        let is_answered = matches!(id.stage, Stage::Connected | Stage::Ended) && !id.is_passive;
+        let has_response = is_answered && id.c().qp.is_null();
         valid(has_response, "the id has a QP, or has had no RDMA_CM_EVENT_CONNECT_RESPONSE")
     }
 

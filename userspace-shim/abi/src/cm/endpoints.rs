@@ -1,11 +1,12 @@
 //! The synchronous calls that do several steps at once.
 
+use std::ffi::c_int;
 use std::ptr;
 
 use super::addresses::from_c;
 use super::id::{self, IdPtr, Stage};
 use super::{events, queues, resolve};
-use crate::entry::{Minus, Out, Void, entries};
+use crate::entry::{Minus, Out, Pointer, Void, entries, run};
 use crate::failure::{Result, given, valid};
 use crate::ffi::*;
 use crate::state::lock;
@@ -55,22 +56,35 @@ entries! {
         queues::destroy_srq(id)?;
         id::destroy(id)
     }
+}
 
-    fn rdma_get_request(listener: IdPtr, into: Out<'_, IdPtr>) -> Minus {
-        let into = given(into, "id")?;
-        let (c, template, is_ready) = lock()
-            .cm
-            .id(listener)
-            .map(|id| (*id.c(), id.qp_template, id.is_synchronous && id.stage == Stage::Listening))?;
-        valid(is_ready, "the id is not a synchronous one that listens")?;
-        let request = events::next(c.channel)?;
-        let id = request.id;
+/// Programs cancel a thread that waits here, so the wait is outside [`run`].
+#[unsafe(export_name = "bareverbs_rdma_get_request")]
+unsafe extern "C-unwind" fn rdma_get_request(listener: IdPtr, into: *mut IdPtr) -> c_int {
+    let channel = run::<Pointer<rdma_event_channel>>("rdma_get_request", || {
+        valid(!into.is_null(), "id is NULL")?;
+        let mut state = lock();
+        let id = state.cm.id(listener)?;
+        let is_ready = id.is_synchronous && id.stage == Stage::Listening;
+        valid(is_ready, "listen is not a synchronous id that listens").map(|()| id.c().channel)
+    });
+    let mut request = ptr::null_mut();
+    // SAFETY: there is room for the pointer.
+    if channel.is_null() || unsafe { events::rdma_get_cm_event(channel, &mut request) } != 0 {
+        return -1;
+    }
+    run::<Minus>("rdma_get_request", || {
+        // SAFETY: it lives until it is acknowledged.
+        let id = unsafe { (*request).id };
+        let (pd, template) = lock().cm.id(listener).map(|it| (it.c().pd, it.qp_template))?;
         lock().cm.id(id)?.c().event = request;
         if let Some(mut init) = template {
             // SAFETY: the contract of `rdma_create_ep`, which was given these.
-            unsafe { queues::create_qp(id, c.pd, &mut init) }.or_else(|failure| id::destroy(id).and(Err(failure)))?;
+            let created = unsafe { queues::create_qp(id, pd, &mut init) };
+            created.or_else(|failure| id::destroy(id).and(Err(failure)))?;
         }
-        into.write(id);
+        // SAFETY: the contract.
+        unsafe { into.write(id) };
         Ok(())
-    }
+    })
 }

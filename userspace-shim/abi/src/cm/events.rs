@@ -1,12 +1,15 @@
 //! Event channels, and the events that follow from the states of endpoints.
 
 use std::ffi::{CStr, c_int, c_uint};
+use std::net::IpAddr;
+use std::task::Poll;
 use std::{mem, ptr};
 
 use bareverbs::{Endpoint, EndpointInfo, EndpointState, Error, Status};
 use bareverbs_shim::AnyDevice;
 
 use super::id::{ChannelPtr, Channels, Id, IdPtr, Stage, Tables};
+use super::news;
 use crate::entry::{Minus, Name, Pointer, Void, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
@@ -23,6 +26,8 @@ pub(super) struct Event {
     pub(super) c: rdma_cm_event,
     /// The identifier that cannot be destroyed until this is acknowledged.
     pub(super) owner: IdPtr,
+    /// The multicast group that it is about.
+    pub(super) group: Option<IpAddr>,
     private_data: Vec<u8>,
 }
 
@@ -31,6 +36,7 @@ impl Event {
         Box::new(Self {
             c: rdma_cm_event { id, event, ..Default::default() },
             owner: id,
+            group: None,
             private_data: Vec::new(),
         })
     }
@@ -44,12 +50,15 @@ impl Event {
         self
     }
 
-    fn with_terms(mut self: Box<Self>, info: &EndpointInfo) -> Box<Self> {
+    /// The adapter tells of the peer's QP and counts only through a QP that it has connected.
+    fn with_terms(mut self: Box<Self>, device: &AnyDevice, info: &EndpointInfo) -> Box<Self> {
+        let qp = info.qp().and_then(|qp| device.query_qp(qp).ok());
         self.c.param.conn = rdma_conn_param {
             responder_resources: info.responder_resources(),
             initiator_depth: info.initiator_depth(),
-            retry_count: 7,
-            rnr_retry_count: 7,
+            retry_count: qp.map_or(7, |qp| qp.retry_count()),
+            rnr_retry_count: qp.map_or(7, |qp| qp.rnr_retry()),
+            qp_num: qp.map_or(0, |qp| qp.destination_qpn().get()),
             ..Default::default()
         };
         self
@@ -90,7 +99,7 @@ impl Id {
         let event = if self.is_datagram() {
             event.with_peer(device, endpoint)
         } else {
-            event.with_terms(info)
+            event.with_terms(device, info)
         };
         event.with_data(if self.is_passive { &[] } else { info.private_data() })
     }
@@ -149,20 +158,32 @@ impl Id {
                 _ => return None,
             };
             (group.is_reported, event.c.param.ud.private_data) = (true, group.context);
+            event.group = Some(group.address);
             Some(event)
         })
     }
 }
 
 impl Tables {
+    #[inline]
     pub(crate) fn deliver(&mut self, device: &mut AnyDevice) {
-        let mut requests = Vec::new();
+        if news::take() {
+            self.deliver_news(device);
+        }
+    }
+
+    fn deliver_news(&mut self, device: &mut AnyDevice) {
+        let (mut requests, mut context) = (Vec::new(), news::context());
         for id in self.ids.values_mut() {
             while let Some(event) = id.next_event(device).or_else(|| id.next_group_event(device)) {
                 id.post(&mut self.channels, event);
             }
+            for endpoint in id.endpoints() {
+                // Any change of state wakes the waker, and one that is ready has had its last.
+                let _ = device.poll_disconnected(endpoint, &mut context);
+            }
             for &listener in &id.listeners {
-                while let Ok(Some(endpoint)) = device.next_request(listener) {
+                while let Poll::Ready(Ok(endpoint)) = device.poll_request(listener, &mut context) {
                     requests.push((id.pointer, endpoint));
                 }
             }
@@ -185,11 +206,12 @@ impl Tables {
         let id = self.create(channel, context, ps)?;
         (id.stage, id.endpoint, id.is_passive, id.params) =
             (Stage::Requested, Some(endpoint), true, params);
+        news::note();
         id.set_addresses(info.local(), Some(info.peer()));
         id.attach(shared);
         id.show_path(info.mtu());
         let event = Event::new(id.pointer, RDMA_CM_EVENT_CONNECT_REQUEST);
-        let mut event = if id.is_datagram() { event } else { event.with_terms(info) }
+        let mut event = if id.is_datagram() { event } else { event.with_terms(device, info) }
             .with_data(info.private_data());
         (event.c.listen_id, event.owner) = (listener, listener);
         given(self.ids.get_mut(&listener), "the listener")?.post(&mut self.channels, event);
@@ -220,7 +242,7 @@ pub(super) fn acknowledge_own(id: IdPtr) -> Result<()> {
 }
 
 /// Sleeps until the channel has an event.
-pub(super) fn next(channel: ChannelPtr) -> Result<&'static mut rdma_cm_event> {
+fn next(channel: ChannelPtr) -> Result<&'static mut rdma_cm_event> {
     let mut event = ptr::null_mut();
     // SAFETY: there is room for the pointer, and the event lives until it is acknowledged.
     let found = unsafe { (rdma_get_cm_event(channel, &mut event) == 0).then(|| &mut *event) };
@@ -240,16 +262,16 @@ pub(super) fn finish(pointer: IdPtr) -> Result<()> {
 }
 
 #[unsafe(export_name = "bareverbs_rdma_get_cm_event")]
-unsafe extern "C-unwind" fn rdma_get_cm_event(
+pub(super) unsafe extern "C-unwind" fn rdma_get_cm_event(
     channel: ChannelPtr,
     into: *mut *mut rdma_cm_event,
 ) -> c_int {
     wait_for("rdma_get_cm_event", move || {
         valid(!into.is_null(), "event is NULL")?;
         let mut state = lock();
-        let events = state.cm.channels.get_mut(&channel);
-        let events =
-            events.ok_or_else(|| Failure::invalid("channel is not one of this process's"))?;
+        let Some(events) = state.cm.channels.get_mut(&channel) else {
+            return Ok(Look::Gone("channel"));
+        };
         let Some(event) = events.pop() else { return Ok(Look::Empty(events.fd())) };
         state.cm.id(event.owner)?.unacknowledged += 1;
         // SAFETY: the contract.
@@ -297,27 +319,11 @@ entries! {
     fn rdma_migrate_id(pointer: IdPtr, wanted: ChannelPtr) -> Minus {
         acknowledge_own(pointer)?;
         let mut state = lock_when(|state| state.cm.ids.get(&pointer).is_none_or(|id| id.unacknowledged == 0));
-        let cm = &mut state.cm;
-        let (old, was_synchronous) = cm.id(pointer).map(|id| (id.c().channel, id.is_synchronous))?;
-        valid(!(was_synchronous && wanted.is_null()), "the id is synchronous already")?;
-        let channel = cm.channel_or_new(wanted)?;
-        let unread = cm.take_events(pointer)?;
-        cm.id(pointer).map(|id| (id.c().channel, id.is_synchronous) = (channel, wanted.is_null()))?;
-        for event in unread {
-            // A request that has not been read goes with its listener.
-            let about = cm.id(event.c.id)?;
-            if !about.is_synchronous {
-                about.c().channel = channel;
-            }
-            given(cm.channels.get_mut(&channel), "channel")?.push(event);
-        }
-        if was_synchronous {
-            cm.destroy_channel(old);
-        }
-        Ok(())
+        valid(!(state.cm.id(pointer)?.is_synchronous && wanted.is_null()), "the id is synchronous already")?;
+        state.cm.migrate(pointer, wanted)
     }
 
     fn rdma_event_str(event: c_int) -> Name {
-        Ok(name(NAMES, event))
+        Ok(usize::try_from(event).ok().and_then(|event| NAMES.get(event)).map_or(c"UNKNOWN EVENT", |it| it))
     }
 }

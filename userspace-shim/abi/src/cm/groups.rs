@@ -7,6 +7,7 @@ use libc::sockaddr;
 use super::addresses::from_c;
 use super::events::finish;
 use super::id::{Group, IdPtr};
+use super::news;
 use crate::entry::{Minus, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
@@ -40,6 +41,7 @@ unsafe fn join(
         &params,
     )?;
     id.groups.push(Group { address, endpoint, context, is_reported: false });
+    news::note();
     drop(state);
     finish(pointer)
 }
@@ -64,6 +66,11 @@ entries! {
         let (address, mut state) = (given(unsafe { from_c(group) }?, "addr")?.ip(), lock());
         let left = state.cm.id(id)?.groups.extract_if(.., |group| group.address == address).next();
         let left = left.ok_or_else(|| Failure::new(libc::EADDRNOTAVAIL, "the id has not joined that group"))?;
+        // Its event has a context, which the program may free now.
+        let channel = state.cm.id(id)?.c().channel;
+        if let Some(events) = state.cm.channels.get_mut(&channel) {
+            events.remove(|event| event.owner == id && event.group == Some(address));
+        }
         Ok(state.device()?.destroy_endpoint(left.endpoint)?)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint, c_void};
 use std::net::{IpAddr, SocketAddr};
 
-use bareverbs::{AckTimeout, ConnectParams, Endpoint, Listener, Qp, QpType};
+use bareverbs::{AckTimeout, ConnectParams, Cq, Endpoint, Listener, Pd, Qp, QpType};
 use bareverbs_shim::AnyDevice;
 
 use super::addresses::to_storage;
@@ -50,6 +50,8 @@ pub(super) struct Id {
     pub(super) params: ConnectParams<'static>,
     pub(super) listeners: Vec<Listener>,
     pub(super) endpoint: Option<Endpoint>,
+    /// The QP of a connection for which the program has none.
+    pub(super) stand_in: Option<Qp>,
     pub(super) groups: Vec<Group>,
     pub(super) path: Box<ibv_sa_path_rec>,
     /// What `rdma_get_request` creates QPs with.
@@ -58,6 +60,8 @@ pub(super) struct Id {
     /// It has a channel of its own, and its calls wait for their events.
     pub(super) is_synchronous: bool,
     pub(super) is_passive: bool,
+    /// The program left its port to the library.
+    pub(super) has_any_port: bool,
     pub(super) reuses_address: bool,
     pub(super) is_ipv6_only: bool,
     /// Its queues that the library made, and so destroys.
@@ -87,7 +91,7 @@ impl Id {
         }
     }
 
-    fn endpoints(&self) -> impl Iterator<Item = Endpoint> {
+    pub(super) fn endpoints(&self) -> impl Iterator<Item = Endpoint> {
         self.endpoint.into_iter().chain(self.groups.iter().map(|group| group.endpoint))
     }
 }
@@ -98,13 +102,25 @@ pub(crate) struct Tables {
     pub(super) channels: Channels,
     /// The context and the PD that all identifiers share.
     pub(super) shared: Option<(*mut ibv_context, *mut ibv_pd)>,
+    /// The PD and the CQ of all stand-in QPs.
+    pub(super) for_stand_ins: Option<(Pd, Cq)>,
 }
 
 pub(super) type Channels = BTreeMap<ChannelPtr, Mailbox<Box<Event>>>;
 
 impl Tables {
     pub(super) fn id(&mut self, id: IdPtr) -> Result<&mut Id> {
-        self.ids.get_mut(&id).ok_or_else(|| Failure::invalid("id is not one of this process's"))
+        self.ids.get_mut(&id).ok_or_else(|| Failure::foreign("id"))
+    }
+
+    pub(crate) fn is_shared(&self, context: *mut ibv_context) -> bool {
+        self.shared.is_some_and(|(shared, _)| shared == context)
+    }
+
+    /// Programs also destroy an identifier's QP with `ibv_destroy_qp`.
+    pub(crate) fn forget_qp(&mut self, qp: *mut ibv_qp) {
+        let users = self.ids.values_mut().map(Id::c).filter(|c| c.qp == qp);
+        users.for_each(|c| c.qp = std::ptr::null_mut());
     }
 
     pub(super) fn create_channel(&mut self) -> Result<ChannelPtr> {
@@ -126,8 +142,7 @@ impl Tables {
         if wanted.is_null() {
             return self.create_channel();
         }
-        valid(self.channels.contains_key(&wanted), "channel is not one of this process's")
-            .map(|()| wanted)
+        self.channels.get(&wanted).map(|_| wanted).ok_or_else(|| Failure::foreign("channel"))
     }
 
     pub(super) fn create(
@@ -160,6 +175,27 @@ impl Tables {
         Ok(events.into_iter().flatten())
     }
 
+    /// Moves an identifier and its unread events to `wanted`, or to a channel of its own if that is null.
+    pub(super) fn migrate(&mut self, pointer: IdPtr, wanted: ChannelPtr) -> Result<()> {
+        let (old, was_synchronous) =
+            self.id(pointer).map(|id| (id.c().channel, id.is_synchronous))?;
+        let channel = self.channel_or_new(wanted)?;
+        let unread = self.take_events(pointer)?;
+        let id = self.id(pointer)?;
+        (id.c().channel, id.is_synchronous) = (channel, wanted.is_null());
+        for event in unread {
+            let about = event.c.id;
+            given(self.channels.get_mut(&channel), "channel")?.push(event);
+            if about != pointer {
+                self.migrate(about, wanted)?;
+            }
+        }
+        if was_synchronous && old != channel {
+            self.destroy_channel(old);
+        }
+        Ok(())
+    }
+
     fn destroy(&mut self, mut device: Option<&mut AnyDevice>, pointer: IdPtr) -> Result<()> {
         for unread in self.take_events(pointer)?.filter(|event| event.c.id != pointer) {
             self.destroy(device.as_deref_mut(), unread.c.id)?;
@@ -172,7 +208,8 @@ impl Tables {
         drop(unsafe { Box::from_raw(pointer) });
         let Some(device) = device else { return Ok(()) };
         id.listeners.iter().try_for_each(|&listener| device.destroy_listener(listener))?;
-        Ok(id.endpoints().try_for_each(|endpoint| device.destroy_endpoint(endpoint))?)
+        id.endpoints().try_for_each(|endpoint| device.destroy_endpoint(endpoint))?;
+        Ok(id.stand_in.map_or(Ok(()), |qp| device.destroy_qp(qp))?)
     }
 }
 
@@ -204,6 +241,10 @@ pub(crate) fn release_qp(state: &mut State, qp: Qp) {
 
 pub(crate) fn disconnect_all(state: &mut State) {
     disconnect_where(state, |_| true);
+    // A poll sends only a few messages, and a process that ends has no later one.
+    for _ in 0..state.cm.ids.len() {
+        state.poll();
+    }
 }
 
 pub(super) fn destroy(id: IdPtr) -> Result<()> {

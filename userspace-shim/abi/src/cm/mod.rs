@@ -6,6 +6,7 @@ mod endpoints;
 mod events;
 mod groups;
 mod id;
+mod news;
 mod queues;
 mod resolve;
 

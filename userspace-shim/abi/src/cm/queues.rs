@@ -122,7 +122,10 @@ pub(super) unsafe fn create_qp(
 ) -> Result<()> {
     let mut extended = qp::extend(init, pd);
     // SAFETY: the caller vouches for the objects.
-    unsafe { create_qp_ex(pointer, &mut extended) }.map(|()| init.cap = extended.cap)
+    unsafe { create_qp_ex(pointer, &mut extended) }?;
+    (init.cap, init.srq) = (extended.cap, extended.srq);
+    (init.send_cq, init.recv_cq) = (extended.send_cq, extended.recv_cq);
+    Ok(())
 }
 
 pub(super) fn destroy_qp(pointer: IdPtr) -> Result<()> {

@@ -4,13 +4,14 @@ use std::ffi::c_int;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
 
-use bareverbs::{Mtu, Port};
+use bareverbs::{Listener, Mtu, Port, Status};
 use bareverbs_shim::AnyDevice;
 use libc::sockaddr;
 
 use super::addresses::from_c;
 use super::events::{Event, finish};
 use super::id::{Id, IdPtr, Stage, shared};
+use super::news;
 use crate::entry::{Minus, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
@@ -55,8 +56,30 @@ fn own_addresses(device: &AnyDevice) -> impl Iterator<Item = IpAddr> {
     device.addresses().map(|address| address.gid().ip())
 }
 
-/// Of this process's identifiers. The link tells of other processes' when one listens.
+fn listen(
+    device: &mut AnyDevice,
+    id: &mut Id,
+    address: SocketAddr,
+    backlog: u32,
+) -> bareverbs::Result<Listener> {
+    let listen = if id.is_datagram() { AnyDevice::listen_datagrams } else { AnyDevice::listen };
+    listen(device, address, backlog)
+}
+
 fn is_taken(state: &mut State, pointer: IdPtr, wanted: SocketAddr) -> Result<bool> {
+    if is_taken_here(state, pointer, wanted)? {
+        return Ok(true);
+    }
+    // Only listening shows whether another process listens or connects there.
+    let (device, id) = (state.adapter.open()?, state.cm.id(pointer)?);
+    Ok(match listen(device, id, wanted, 1) {
+        Ok(listener) => device.destroy_listener(listener).map(|()| false)?,
+        Err(error) => error.status() == Status::AddressInUse && !id.reuses_address,
+    })
+}
+
+/// By one of this process's identifiers.
+fn is_taken_here(state: &mut State, pointer: IdPtr, wanted: SocketAddr) -> Result<bool> {
     let (ps, reuses) = state.cm.id(pointer).map(|id| (id.c().ps, id.reuses_address))?;
     Ok(state.cm.ids.values_mut().filter(|other| !other.is_passive).any(|other| {
         let overlaps = |taken: SocketAddr| {
@@ -76,7 +99,8 @@ pub(super) fn bind(state: &mut State, pointer: IdPtr, mut address: SocketAddr) -
         return Err(Failure::new(libc::EADDRNOTAVAIL, format!("{ip} is not the device's address")));
     }
     let skip = state.device()?.random_psn().get() as usize % EPHEMERAL_PORTS.len();
-    let ports = if address.port() == 0 { EPHEMERAL_PORTS } else { 0..0 };
+    let has_any_port = address.port() == 0;
+    let ports = if has_any_port { EPHEMERAL_PORTS } else { 0..0 };
     let mut ports = ports.clone().skip(skip).chain(ports);
     while address.port() == 0 || is_taken(state, pointer, address)? {
         let next = ports
@@ -86,7 +110,7 @@ pub(super) fn bind(state: &mut State, pointer: IdPtr, mut address: SocketAddr) -
     }
     let id = state.cm.id(pointer)?;
     id.set_addresses(address, None);
-    id.stage = Stage::Bound;
+    (id.stage, id.has_any_port) = (Stage::Bound, has_any_port);
     if !ip.is_unspecified() {
         id.attach(shared);
     }
@@ -190,8 +214,7 @@ entries! {
         let takes_both = local.ip() == Ipv6Addr::UNSPECIFIED && !id.is_ipv6_only;
         let also = takes_both.then(|| (Ipv4Addr::UNSPECIFIED, local.port()).into());
         for address in [local].into_iter().chain(also) {
-            let listen = if id.is_datagram() { AnyDevice::listen_datagrams } else { AnyDevice::listen };
-            match listen(device, address, backlog) {
+            match listen(device, id, address, backlog) {
                 Ok(listener) => id.listeners.push(listener),
                 Err(error) => {
                     id.listeners.drain(..).try_for_each(|first| device.destroy_listener(first))?;
@@ -200,6 +223,7 @@ entries! {
             }
         }
         id.stage = Stage::Listening;
+        news::note();
         Ok(())
     }
 }

@@ -22,11 +22,10 @@ const RATE: u32 = 2;
 /// `name` is null or a string.
 pub(super) unsafe fn select(name: *const c_char, port: c_int) -> Result<()> {
     // SAFETY: the caller vouches for it.
-    if unsafe { text(name) }.is_some_and(|name| name != SOFTWARE_ADAPTER) || !matches!(port, 0 | 1)
-    {
-        return Err(Failure::new(libc::ENODEV, "there is only port 1 of bareverbs0"));
+    if unsafe { text(name) }.is_some_and(|name| name != SOFTWARE_ADAPTER) {
+        return Err(Failure::new(libc::ENODEV, "ca_name is not bareverbs0"));
     }
-    Ok(())
+    valid(matches!(port, 0 | 1), "portnum is not 1, which is the only port")
 }
 
 fn port() -> Result<umad_port> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bareverbs::raw::{Operation, Payload, SendFlags, SendRequest, Sge};
-use bareverbs::{Lkey, QpType, Rkey};
+use bareverbs::{Lkey, QpConfig, QpType, Rkey};
 
 use super::address::AhObject;
 use super::post::{MAX_INLINE, datagram, remote, send_flags};
@@ -85,6 +85,42 @@ impl Batch {
     }
 }
 
+/// The adapter posts the requests before one that it refuses, and a batch must go whole or not at all.
+/// So this looks for its reasons first.
+fn check(config: &QpConfig, requests: &[SendRequest<'_>]) -> Result<()> {
+    let (sizes, qp_type) = (config.sizes(), config.qp_type());
+    if requests.len() > sizes.send_depth() as usize {
+        return Err(Failure::new(libc::ENOMEM, "the batch is longer than the QP's max_send_wr"));
+    }
+    requests.iter().try_for_each(|request| {
+        let (operation, payload) = (request.operation(), request.payload());
+        let (suits, len) = match operation {
+            Operation::SendTo(_) => (qp_type == QpType::Ud, None),
+            Operation::Send | Operation::Write(_) => (qp_type != QpType::Ud, None),
+            Operation::Bind(_) | Operation::Invalidate(_) => (qp_type != QpType::Ud, Some(0)),
+            Operation::AtomicWrite { .. } => (qp_type == QpType::Rc, Some(0)),
+            Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => {
+                (qp_type == QpType::Rc, Some(8))
+            }
+            _ => (qp_type == QpType::Rc, None),
+        };
+        valid(suits, "a request does not suit the QP's type, or lacks ibv_wr_set_ud_addr")?;
+        let has_len = len.is_none_or(|len| len == payload.byte_len());
+        valid(has_len, "a request has the wrong length for its operation")?;
+        match payload {
+            Payload::Segments(list) => {
+                let fits = list.len() <= sizes.send_segments() as usize;
+                valid(fits, "num_sge is above the QP's max_send_sge")
+            }
+            Payload::Inline(bytes) => {
+                valid(!operation.fetches(), "only sends and writes can be inline")?;
+                let fits = bytes.len() <= sizes.max_inline() as usize;
+                valid(fits, "the data is longer than the QP's max_inline_data")
+            }
+        }
+    })
+}
+
 /// The `send_ops_flags` that a QP of this type can have.
 pub(super) const fn operations(qp_type: QpType) -> u64 {
     let ud = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
@@ -152,6 +188,28 @@ fn add(qp: Qp<'_>, operation: Result<Operation>, immediate: Option<Be32>) -> Res
 }
 
 entries! {
+    fn ibv_wr_complete(qp: Qp<'_>) -> Errno {
+        let (handle, turn) = (given(qp, "qp")?.handle, batch_of(qp)?);
+        let outcome = turn.with(|batch| {
+            batch.failure.take().map_or(Ok(()), Err)?;
+            let requests = Vec::from_iter(batch.requests());
+            let mut state = lock();
+            let device = state.device()?;
+            if requests.len() > 1 {
+                check(&device.qp_config(handle)?, &requests)?;
+            }
+            // SAFETY: the contract.
+            Ok(unsafe { device.raw().post_send(handle, &requests) }.map_err(|it| it.error())?)
+        });
+        turn.with(Batch::clear);
+        turn.end();
+        outcome
+    }
+}
+
+entries! {
+    via run_in_memory;
+
     fn ibv_wr_start(qp: Qp<'_>) -> Void {
         batch_of(qp).map(Turn::take)
     }
@@ -159,19 +217,6 @@ entries! {
     fn ibv_wr_abort(qp: Qp<'_>) -> Void {
         batch_of(qp)?.with(Batch::clear);
         batch_of(qp).map(Turn::end)
-    }
-
-    fn ibv_wr_complete(qp: Qp<'_>) -> Errno {
-        let (handle, turn) = (given(qp, "qp")?.handle, batch_of(qp)?);
-        let outcome = turn.with(|batch| {
-            batch.failure.take().map_or(Ok(()), Err)?;
-            let requests = Vec::from_iter(batch.requests());
-            // SAFETY: the contract.
-            Ok(unsafe { lock().device()?.raw().post_send(handle, &requests) }.map_err(|it| it.error())?)
-        });
-        turn.with(Batch::clear);
-        turn.end();
-        outcome
     }
 
     fn ibv_wr_send(qp: Qp<'_>) -> Void {

@@ -93,7 +93,8 @@ pub(crate) fn open(state: &mut State) -> Result<*mut ibv_context> {
         context: ibv_context {
             device: the_device(),
             ops: operations(),
-            cmd_fd: -1,
+            // Programs duplicate it for `ibv_import_device`, and expect any refusal from that.
+            cmd_fd: events.fd(),
             async_fd: events.fd(),
             num_comp_vectors: cq::VECTORS.into(),
             // This says that the rest of the `verbs_context` is there.
@@ -158,8 +159,11 @@ entries! {
 
     fn ibv_close_device(context: *mut ibv_context) -> Minus {
         let mut state = lock();
-        let events = state.verbs.contexts.remove(&context);
-        events.ok_or_else(|| Failure::invalid("context is not open in this process"))?;
+        if state.cm.is_shared(context) {
+            // Identifiers still show it, and so will later ones.
+            return Ok(());
+        }
+        state.verbs.contexts.remove(&context).ok_or_else(|| Failure::foreign("context"))?;
         destroy_objects(&mut state, context)?;
         state.announce();
         let whole = context.wrapping_byte_sub(offset_of!(verbs_context, context));

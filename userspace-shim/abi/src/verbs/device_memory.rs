@@ -34,6 +34,14 @@ impl Block {
     }
 }
 
+/// Cards copy whole words, and a program that is tested here should find that out.
+fn check_words(offset: u64, length: usize) -> Result<()> {
+    valid(
+        offset.is_multiple_of(4) && length.is_multiple_of(4),
+        "dm_offset or length is not a multiple of 4",
+    )
+}
+
 impl Drop for Block {
     fn drop(&mut self) {
         // SAFETY: it was allocated so.
@@ -82,11 +90,13 @@ entries! {
     }
 
     fn ibv_memcpy_to_dm(dm: Option<&DmObject>, offset: u64, from: *const u8, length: usize) -> Errno {
+        check_words(offset, length)?;
         // SAFETY: the contract.
         unsafe { copy(from, given(dm, "dm")?.part(offset, length)?, length) }
     }
 
     fn ibv_memcpy_from_dm(to: *mut u8, dm: Option<&DmObject>, offset: u64, length: usize) -> Errno {
+        check_words(offset, length)?;
         // SAFETY: the contract.
         unsafe { copy(given(dm, "dm")?.part(offset, length)?, to, length) }
     }

@@ -103,7 +103,10 @@ fn acknowledge(what: Resource, count: u32) {
 pub(crate) fn create_channel(context: *mut ibv_context) -> Result<*mut ibv_comp_channel> {
     valid(!context.is_null(), "context is NULL")?;
     let events = Mailbox::new()?;
-    Ok(ChannelObject::leak(ibv_comp_channel { context, fd: events.fd(), refcnt: 0 }, events.into()))
+    let c = ibv_comp_channel { context, fd: events.fd(), refcnt: 0 };
+    let channel = ChannelObject::leak(c, events.into());
+    lock().verbs.channels.insert(channel);
+    Ok(channel)
 }
 
 entries! {
@@ -112,11 +115,12 @@ entries! {
     }
 
     fn ibv_destroy_comp_channel(channel: *mut ibv_comp_channel) -> Errno {
-        let _state = lock();
+        let mut state = lock();
         // SAFETY: the contract.
         if unsafe { ChannelObject::at(channel, "channel") }?.fields(|c| c.refcnt) > 0 {
             return Err(Failure::new(libc::EBUSY, "a CQ still has the channel"));
         }
+        state.verbs.channels.remove(&channel);
         // SAFETY: the program has given it up.
         unsafe { ChannelObject::free(channel) };
         Ok(())
@@ -138,14 +142,18 @@ entries! {
 
 #[unsafe(export_name = "bareverbs_ibv_get_cq_event")]
 unsafe extern "C-unwind" fn ibv_get_cq_event(
-    channel: Option<&ChannelObject>,
+    channel: *mut ibv_comp_channel,
     cq: *mut *mut ibv_cq,
     cq_context: *mut *mut c_void,
 ) -> c_int {
     wait_for("ibv_get_cq_event", move || {
         valid(!cq.is_null() && !cq_context.is_null(), "cq or cq_context is NULL")?;
         let mut state = lock();
-        let mut events = given(channel, "channel")?.borrow_mut();
+        if !state.verbs.channels.contains(&channel) {
+            return Ok(Look::Gone("channel"));
+        }
+        // SAFETY: it is in the table, so it lives.
+        let mut events = unsafe { ChannelObject::at(channel, "channel") }?.borrow_mut();
         // A CQ that went with its context has no record.
         let mut unread = std::iter::from_fn(|| events.pop().map(Resource::Cq));
         let found = unread.find_map(|what| Some((what, state.verbs.records.get(&what)?.object)));
@@ -168,9 +176,9 @@ unsafe extern "C-unwind" fn ibv_get_async_event(
     wait_for("ibv_get_async_event", move || {
         valid(!into.is_null(), "event is NULL")?;
         let mut state = lock();
-        let events = state.verbs.contexts.get_mut(&context);
-        let events =
-            events.ok_or_else(|| Failure::invalid("context is not open in this process"))?;
+        let Some(events) = state.verbs.contexts.get_mut(&context) else {
+            return Ok(Look::Gone("context"));
+        };
         let Some((event, about)) = events.pop() else { return Ok(Look::Empty(events.fd())) };
         if let Some(what) = about {
             state.verbs.count_unacknowledged(what, 1);

@@ -27,7 +27,7 @@ fn advance(cq: &CqObject) -> Result<c_int> {
 
 macro_rules! readers {
     ($($name:ident: $ty:ty = $field:ident;)*) => {
-        entries! {$(
+        entries! {via run_in_memory; $(
             fn $name(cq: Option<&CqObject>) -> Plain<$ty> {
                 Ok(given(cq, "cq")?.cursor.with(|wc| wc.$field.into()))
             }

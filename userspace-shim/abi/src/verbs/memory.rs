@@ -53,9 +53,6 @@ impl Extent {
         let (mut start, mut length) = (self.start.cast::<u8>(), self.length);
         let mut iova = if self.flags & IBV_ACCESS_ZERO_BASED == 0 { self.iova } else { 0 };
         if self.is_on_demand() && start.is_null() && length == usize::MAX {
-            // A peer could end the process by naming an address that is not mapped.
-            let is_local = Access::LOCAL_WRITE.contains(access);
-            supported(is_local, "remote access to an implicit region")?;
             let first = page_size();
             (start, length) = (ptr::with_exposed_provenance_mut(first), usize::MAX / 2 - first);
             iova = first as u64;

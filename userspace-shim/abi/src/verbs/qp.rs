@@ -24,7 +24,7 @@ pub(crate) type QpObject = Object<ibv_qp_ex, Pair>;
 /// The cells are used only under the state's lock.
 pub(crate) struct Pair {
     pub(crate) handle: Qp,
-    pub(super) qp_type: QpType,
+    pub(crate) qp_type: QpType,
     pub(super) groups: RefCell<Vec<(Gid, u16)>>,
     /// The connection manager takes it to `Rts`, while the program goes through the same steps.
     pub(crate) is_led: Cell<bool>,
@@ -121,7 +121,7 @@ entries! {
 
     fn ibv_destroy_qp(qp: *mut ibv_qp) -> Errno {
         // SAFETY: the contract.
-        destroy(Resource::Qp(unsafe { QpObject::at(qp, "qp") }?.handle))?;
+        destroy(Resource::Qp(unsafe { QpObject::at(qp, "qp") }?.handle))?.cm.forget_qp(qp);
         // SAFETY: the program has given it up.
         unsafe { QpObject::free(qp) };
         Ok(())

@@ -1,10 +1,11 @@
 //! Changing and querying a QP.
 
 use std::ffi::c_uint;
+use std::fmt::Debug;
 
 use bareverbs::{
-    Access, AckTimeout, MigrationState, Mtu, Port, Psn, Qkey, QpAttr, QpMask, QpSizes, QpState,
-    QpType, Qpn, RnrDelay,
+    Access, AckTimeout, Error, MigrationState, Mtu, Port, Psn, Qkey, QpAttr, QpMask, QpSizes,
+    QpState, QpType, Qpn, RnrDelay,
 };
 use bareverbs_shim::AnyDevice;
 
@@ -13,6 +14,7 @@ use super::qp::QpObject;
 use crate::entry::{Errno, Out, entries};
 use crate::failure::{Failure, Result, fit, given};
 use crate::ffi::*;
+use crate::reasons::mask_bit;
 use crate::state::lock;
 
 /// The peer that `rdma_init_qp_attr` names before a request is accepted. No RC QP has this number.
@@ -115,6 +117,37 @@ impl QpObject {
         self.fields(|c| c.qp_base.state = state.code().into());
     }
 
+    /// The state that the program last saw or asked for.
+    pub(crate) fn shows(&self, state: QpState) -> bool {
+        self.fields(|c| c.qp_base.state) == state.code().into()
+    }
+
+    /// Applies as much of a step as can change under the connection manager.
+    fn follow(&self, device: &mut AnyDevice, step: &QpAttr) -> Result<()> {
+        let free = match device.query_qp(self.handle)?.state() {
+            QpState::Init => QpMask::ACCESS,
+            QpState::Rts => QpMask::ACCESS | QpMask::RNR_DELAY,
+            _ => return Ok(()),
+        };
+        Ok(device.modify_qp(self.handle, &step.with_mask(step.mask() & free))?)
+    }
+
+    /// The adapter's reason for refusing `change`, with the states that it is about.
+    #[cold]
+    fn explain(&self, device: &AnyDevice, change: &QpAttr, error: Error) -> Failure {
+        let Ok(from) = device.query_qp(self.handle).map(|attr| attr.state()) else {
+            return error.into();
+        };
+        let to = if change.mask().contains(QpMask::STATE) { change.state() } else { from };
+        let failure = mask_bit(error).map_or(error.into(), |(bit, name)| {
+            let fault = if change.mask().contains(bit) { "must not have" } else { "lacks" };
+            Failure::invalid(format!("attr_mask {fault} IBV_QP_{name}"))
+        });
+        let [qp_type, from, to] =
+            [&self.qp_type as &dyn Debug, &from, &to].map(|it| format!("{it:?}").to_uppercase());
+        failure.within(format_args!("{qp_type} from {from} to {to}"))
+    }
+
     pub(crate) fn modify(&self, device: &mut AnyDevice, change: &QpAttr) -> Result<()> {
         let has = |field| change.mask().contains(field);
         let to = has(QpMask::STATE).then(|| change.state());
@@ -122,9 +155,12 @@ impl QpObject {
             has(QpMask::DESTINATION_QPN) && change.destination_qpn() == PEER_TO_COME;
         let is_step = matches!(to, Some(QpState::Init | QpState::Rtr | QpState::Rts));
         if is_step && (self.is_led.get() || awaits_accept && self.qp_type == QpType::Rc) {
+            self.follow(device, change)?;
             self.is_led.set(to != Some(QpState::Rts));
         } else {
-            device.modify_qp(self.handle, change)?;
+            device
+                .modify_qp(self.handle, change)
+                .map_err(|error| self.explain(device, change, error))?;
             self.is_led.set(self.is_led.get() && to.is_none());
         }
         to.inspect(|state| self.show_state(*state));

@@ -7,7 +7,7 @@ use bareverbs::{Capabilities, DeviceAttr, Gid, Mtu, Port};
 use bareverbs_shim::AnyDevice;
 
 use super::device_memory;
-use crate::entry::{Errno, Minus, NegatedSize, Number, Out, c_text, entries, write_sized};
+use crate::entry::{Errno, Minus, NegatedSize, Number, Out, c_text, entries, run, write_sized};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
 use crate::state::lock;
@@ -99,6 +99,17 @@ fn check_entries(flags: u32, size: usize) -> Result<()> {
     valid(size >= size_of::<ibv_gid_entry>(), "entry_size is too small")
 }
 
+/// What the header's `ibv_query_port` calls.
+pub(super) unsafe extern "C" fn query_port(
+    _: *mut ibv_context,
+    port: u8,
+    attr: *mut ibv_port_attr,
+    size: usize,
+) -> c_int {
+    // SAFETY: the contract.
+    run::<Errno>("ibv_query_port", || unsafe { write_sized(attr, size, &port_attr(port)?) })
+}
+
 entries! {
     fn ibv_query_device(_: *mut ibv_context, attr: Out<'_, ibv_device_attr>) -> Errno {
         given(attr, "device_attr")?.write(device_attr(&lock().adapter.describe()?.query_device()?));
@@ -134,11 +145,6 @@ entries! {
     fn ibv_query_port(_: *mut ibv_context, port: u8, attr: *mut ibv_port_attr) -> Errno {
         // SAFETY: the contract.
         unsafe { write_sized(attr, offset_of!(ibv_port_attr, port_cap_flags2), &port_attr(port)?) }
-    }
-
-    fn query_port(_: *mut ibv_context, port: u8, attr: *mut ibv_port_attr, size: usize) -> Errno {
-        // SAFETY: the contract.
-        unsafe { write_sized(attr, size, &port_attr(port)?) }
     }
 
     fn ibv_query_gid(_: *mut ibv_context, port: u8, index: c_int, gid: Out<'_, [u8; 16]>) -> Minus {

@@ -1,13 +1,13 @@
 //! Which objects there are, whose they are, and their events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 
 use bareverbs::{Ah, Cq, Mr, Mw, Pd, Qp, Qpn, Srq};
 use bareverbs_shim::AnyDevice;
 
-use crate::failure::{Failure, Result};
-use crate::ffi::{ibv_async_event, ibv_context};
+use crate::failure::Result;
+use crate::ffi::{ibv_async_event, ibv_comp_channel, ibv_context};
 use crate::mailbox::Mailbox;
 use crate::state::{Locked, lock_when};
 
@@ -39,7 +39,7 @@ impl Resource {
 
 pub(super) struct Record {
     pub(super) context: *mut ibv_context,
-    /// The program's pointer.
+    /// The program's pointer, or null if it has none.
     pub(super) object: *mut c_void,
     /// Events that the program has read and not acknowledged.
     pub(super) unacknowledged: u32,
@@ -51,6 +51,8 @@ pub(super) type AsyncEvent = (ibv_async_event, Option<Resource>);
 #[derive(Default)]
 pub(crate) struct Tables {
     pub(super) contexts: BTreeMap<*mut ibv_context, Mailbox<AsyncEvent>>,
+    /// A thread that has slept on one looks here before it touches it again.
+    pub(super) channels: BTreeSet<*mut ibv_comp_channel>,
     pub(super) records: BTreeMap<Resource, Record>,
     /// How many polls of a CQ in a row have found nothing.
     pub(super) empty_polls: u32,
@@ -74,13 +76,10 @@ impl Tables {
         }
     }
 
-    /// The QP that has this number.
-    pub(crate) fn find_qp(&self, device: &AnyDevice, qpn: Qpn) -> Result<&super::qp::QpObject> {
+    /// The program's QP that has this number.
+    pub(crate) fn find_qp(&self, device: &AnyDevice, qpn: Qpn) -> Option<*mut c_void> {
         let is_it = |what| matches!(what, Resource::Qp(qp) if device.qpn(qp) == Ok(qpn));
-        let found = self.records.iter().find(|(what, _)| is_it(**what));
-        let (_, record) = found.ok_or_else(|| Failure::invalid("no QP here has that qp_num"))?;
-        // SAFETY: an object has a record only while it lives.
-        unsafe { super::qp::QpObject::at(record.object, "qp") }
+        self.records.iter().find(|(what, _)| is_it(**what)).map(|(_, record)| record.object)
     }
 }
 
