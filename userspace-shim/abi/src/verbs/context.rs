@@ -120,7 +120,7 @@ fn destroy_objects(state: &mut State, context: *mut ibv_context) -> Result<()> {
                 let _ = state.device()?.detach_multicast(handle, group, Lid::new(lid));
             }
         }
-        if let Err(error) = what.destroy(state.device()?) {
+        if let Err(error) = what.destroy(state) {
             log::warn!("ibv_close_device: another context still uses {what:?}: {error}");
         }
     }

@@ -53,7 +53,7 @@ pub(super) fn check_vector(vector: i64) -> Result<()> {
 }
 
 #[inline]
-fn to_c(done: &WorkCompletion) -> ibv_wc {
+pub(super) fn to_c(done: &WorkCompletion) -> ibv_wc {
     if done.status() != Status::Success {
         log::debug!("request {:#x} of QP {} ended: {}", done.wr_id(), done.qpn(), done.status());
     }
@@ -76,8 +76,9 @@ fn to_c(done: &WorkCompletion) -> ibv_wc {
 }
 
 fn take(state: &mut State, cq: Cq, into: &mut [MaybeUninit<ibv_wc>]) -> Result<usize> {
+    let older = state.verbs.leftovers.take(cq, into);
     let (mut raw, mut one) = (state.device()?.raw(), [WorkCompletion::ZERO]);
-    for (count, slot) in into.iter_mut().enumerate() {
+    for (count, slot) in into.iter_mut().enumerate().skip(older) {
         match raw.poll_cq(cq, &mut one) {
             Ok(1) => _ = slot.write(to_c(&one[0])),
             // An overflow is still there for the next call.

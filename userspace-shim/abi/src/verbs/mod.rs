@@ -8,6 +8,7 @@ mod device_memory;
 pub(crate) mod domain;
 pub(crate) mod events;
 mod extended_cq;
+mod leftovers;
 mod memory;
 pub(crate) mod names;
 mod post;

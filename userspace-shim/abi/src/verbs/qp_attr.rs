@@ -10,12 +10,13 @@ use bareverbs::{
 use bareverbs_shim::AnyDevice;
 
 use super::address::{path_from_c, path_to_c};
+use super::leftovers::Traces;
 use super::qp::QpObject;
 use crate::entry::{Errno, Out, entries};
 use crate::failure::{Failure, Result, fit, given};
 use crate::ffi::*;
 use crate::reasons::mask_bit;
-use crate::state::lock;
+use crate::state::{State, lock};
 
 /// The peer that `rdma_init_qp_attr` names before a request is accepted. No RC QP has this number.
 pub(crate) const PEER_TO_COME: Qpn = Qpn::MULTICAST;
@@ -170,10 +171,16 @@ impl QpObject {
 
 entries! {
     fn ibv_modify_qp(qp: Option<&QpObject>, attr: Option<&ibv_qp_attr>, mask: c_uint) -> Errno {
-        let mut state = lock();
-        let device = state.device()?;
+        let (qp, mut state) = (given(qp, "qp")?, lock());
+        let State { adapter, verbs, .. } = &mut *state;
+        let device = adapter.open()?;
         let change = from_c(device, given(attr, "attr")?, QpMask::from_bits_retain(mask))?;
-        given(qp, "qp")?.modify(device, &change)
+        qp.modify(device, &change)?;
+        if change.mask().contains(QpMask::STATE) && change.state() == QpState::Reset {
+            let traces = Traces::of(device, qp.handle)?;
+            verbs.leftovers.sweep(device, traces);
+        }
+        Ok(())
     }
 
     /// The mask is the least that the program wants, and it gets everything.

@@ -6,10 +6,11 @@ use std::ffi::c_void;
 use bareverbs::{Ah, Cq, Mr, Mw, Pd, Qp, Qpn, Srq};
 use bareverbs_shim::AnyDevice;
 
+use super::leftovers::{Leftovers, Traces};
 use crate::failure::Result;
 use crate::ffi::{ibv_async_event, ibv_comp_channel, ibv_context};
 use crate::mailbox::Mailbox;
-use crate::state::{Locked, lock_when};
+use crate::state::{Locked, State, lock_when};
 
 /// An object of the adapter. Each sorts before those that it may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,16 +25,20 @@ pub(crate) enum Resource {
 }
 
 impl Resource {
-    pub(super) fn destroy(self, device: &mut AnyDevice) -> bareverbs::Result<()> {
-        match self {
+    pub(super) fn destroy(self, state: &mut State) -> Result<()> {
+        let (device, leftovers) = (state.adapter.open()?, &mut state.verbs.leftovers);
+        Ok(match self {
             Self::Window(window) => device.destroy_window(window),
-            Self::Qp(qp) => device.destroy_qp(qp),
+            Self::Qp(qp) => {
+                let traces = Traces::of(device, qp)?;
+                device.destroy_qp(qp).map(|()| leftovers.sweep(device, traces))
+            }
             Self::Srq(srq) => device.destroy_srq(srq).map(drop),
             Self::Ah(ah) => device.destroy_ah(ah),
             Self::Region(mr) => device.raw().deregister(mr),
-            Self::Cq(cq) => device.destroy_cq(cq),
+            Self::Cq(cq) => device.destroy_cq(cq).map(|()| leftovers.forget(cq)),
             Self::Pd(pd) => device.destroy_pd(pd),
-        }
+        }?)
     }
 }
 
@@ -54,6 +59,7 @@ pub(crate) struct Tables {
     /// A thread that has slept on one looks here before it touches it again.
     pub(super) channels: BTreeSet<*mut ibv_comp_channel>,
     pub(super) records: BTreeMap<Resource, Record>,
+    pub(super) leftovers: Leftovers,
     /// How many polls of a CQ in a row have found nothing.
     pub(super) empty_polls: u32,
 }
@@ -91,7 +97,7 @@ pub(super) fn destroy(what: Resource) -> Result<Locked> {
     if let Resource::Qp(qp) = what {
         crate::cm::release_qp(&mut state, qp);
     }
-    what.destroy(state.device()?)?;
+    what.destroy(&mut state)?;
     let Tables { contexts, records, .. } = &mut state.verbs;
     if let Some(events) = records.remove(&what).and_then(|it| contexts.get_mut(&it.context)) {
         events.remove(|(_, about)| *about == Some(what));
