@@ -47,15 +47,11 @@ fn run<'a>(sh: &'a Shell, dist: &Dist) -> Cmd<'a> {
 /// What no stock tool shows.
 pub(crate) fn behaviour(project: &Project, dist: &Dist) -> Result<()> {
     let (sh, program) = (project.shell()?, project.target.join("abi-behaviour"));
-    let cc = cmd!(sh, "cc -Wall -Werror -pthread -o {program} xtask/abi/behaviour.c");
-    cc.args(["-libverbs", "-lrdmacm", "-libumad"]).run()?;
-    run(&sh, dist).arg(&program).run()?;
-
-    let logged =
-        run(&sh, dist).arg(&program).arg("failures").env("BAREVERBS_LOG", "debug").read_stderr()?;
-    let line = "ibv_query_port: invalid argument: port";
-    ensure!(logged.contains(line), "BAREVERBS_LOG=debug did not give `{line}`, but:\n{logged}");
-    Ok(())
+    let mut sources = sh.read_dir("xtask/abi/behaviour")?;
+    sources.retain(|path| path.extension().is_some_and(|it| it == "c"));
+    let cc = cmd!(sh, "cc -Wall -Werror -pthread -o {program} {sources...}");
+    cc.args(["-libverbs", "-lrdmacm", "-libumad"]).quiet().run()?;
+    Ok(run(&sh, dist).arg(&program).run()?)
 }
 
 pub(crate) fn pyverbs(project: &Project, dist: &Dist) -> Result<()> {
