@@ -100,6 +100,7 @@ pub enum Location<'a> {
 pub struct Mapping<'a> {
     location: Location<'a>,
     address: Option<u64>,
+    pub(crate) keeps_keys: bool,
 }
 
 impl<'a> Mapping<'a> {
@@ -122,7 +123,7 @@ impl<'a> Mapping<'a> {
     }
 
     const fn new(location: Location<'a>) -> Self {
-        Self { location, address: None }
+        Self { location, address: None, keeps_keys: false }
     }
 
     /// Has requests and peers name the first byte `address`. Linux's devices take only an address
@@ -130,6 +131,14 @@ impl<'a> Mapping<'a> {
     #[must_use]
     pub const fn at(mut self, address: u64) -> Self {
         self.address = Some(address);
+        self
+    }
+
+    /// Asks that a region which is registered anew keep its keys. The software adapter does so, and
+    /// other providers may give new ones all the same.
+    #[must_use]
+    pub const fn keeping_keys(mut self) -> Self {
+        self.keeps_keys = true;
         self
     }
 

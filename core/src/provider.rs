@@ -265,6 +265,8 @@ pub unsafe trait Provider: DataPath {
     /// Once this has succeeded, nothing reaches the memory through the old keys or a window. If it
     /// fails, the region is as it was.
     ///
+    /// If `attr` has the region's present keys and not zeros, it may keep them instead.
+    ///
     /// # Errors
     ///
     /// `Busy` while a window is bound to it.

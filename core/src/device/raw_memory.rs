@@ -33,8 +33,9 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         self.query_region(mr).map(|attr| (mr, Keys::new(attr.lkey(), attr.rkey())))
     }
 
-    /// Registers a region anew, under new keys. To keep its memory, pass [`Mapping::region`] of
-    /// itself. If that fails, the region has survived as it was, keys and all.
+    /// Registers a region anew, under new keys unless it is [`Mapping::keeping_keys`]. To keep its
+    /// memory, pass [`Mapping::region`] of itself. If that fails, the region has survived as it was,
+    /// keys and all.
     ///
     /// # Errors
     ///

@@ -133,6 +133,8 @@ impl<P: Provider + ?Sized> Device<P> {
     ) -> Result<Keys> {
         let attr = self.describe(pd, mapping, access)?;
         let record = self.regions.get_mut(mr)?;
+        let present = Keys::new(record.attr.lkey(), record.attr.rkey());
+        let attr = if mapping.keeps_keys { keyed(attr, present) } else { attr };
         // SAFETY: the caller's duties are the same.
         let keys = unsafe { self.provider.reregister(mr, mapping.location(), &attr) }?;
         let old = core::mem::replace(&mut record.attr, keyed(attr, keys));

@@ -84,9 +84,9 @@ impl Memory {
         let (pd, access, address) = (attr.pd(), attr.access(), attr.address());
         let slot = self.slots.get_mut(mr.index()).ok_or(STALE)?;
         slot.region = Some(Region { handle: mr, pd, access, address, len, layout, windows: 0 });
-        let old = slot.key;
+        let (old, is_kept) = (slot.key, attr.lkey().get() == slot.key);
         // Programs use 0 for "no key".
-        while slot.key == old || slot.key == 0 {
+        while slot.key == old && !is_kept || slot.key == 0 {
             slot.key = random.next_u32() & !(WINDOW | self.slot_mask) | index;
         }
         Ok(Keys::new(Lkey::new(slot.key), Rkey::new(slot.key)))

@@ -170,7 +170,8 @@ entries! {
         let pd = if changes & IBV_REREG_MR_CHANGE_PD == 0 { mr.fields(|c| c.pd) } else { pd };
         // SAFETY: the contract.
         let (pd, (mapping, access)) = (unsafe { PdObject::at(pd, "pd") }?, extent.mapping()?);
-        let mut state = lock();
+        // A ConnectX keeps the keys, so programs do not tell their peers again.
+        let (mut state, mapping) = (lock(), mapping.keeping_keys());
         // SAFETY: the contract.
         let keys = unsafe { state.device()?.raw().reregister(mr.handle, pd.handle, mapping, access) }?;
         mr.extent.set(extent);
