@@ -55,7 +55,7 @@ pub use address::HostAddress;
 pub use card::{BusAddr, DirectDma, Direction, Dma, Hca, Mapped, MmioHca, PAGE_SIZE, barrier};
 pub use ignored::Ignored;
 pub use interface::{Hop, Interface, InterfaceConfig, Resolution};
-pub use link::{Link, LinkBusy};
+pub use link::{Icrc, Link, LinkBusy};
 pub use mac::MacAddr;
 pub use random::Random;
 pub use shared::{Pings, SharedMac, SharedMacConfig, SharedMacCounters, StackLink};

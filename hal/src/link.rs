@@ -53,6 +53,12 @@ pub trait Link {
         None
     }
 
+    /// What is done about the ICRC of its RoCE packets. A MAC leaves this alone, and a link that wraps
+    /// another passes it on.
+    fn icrc(&self) -> Icrc {
+        Icrc::Checked
+    }
+
     /// The caller is about to sleep. A link that signals only when it is asked to arranges that now,
     /// and says whether there is work already. A link that wraps another passes it on.
     fn prepare_sleep(&mut self) -> bool {
@@ -65,6 +71,19 @@ pub trait Link {
     fn tenancy(&mut self) -> Option<&mut dyn Tenancy> {
         None
     }
+}
+
+/// What an adapter does about the CRC that ends each RoCE packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Icrc {
+    /// It writes the CRC, and checks it.
+    Checked,
+    /// It writes the CRC, for somebody who records the frames, but does not check it.
+    Written,
+    /// It does neither. That is for a link that cannot damage a frame, and on which no peer checks.
+    Omitted,
 }
 
 /// A [`Link`] has no room for another frame until some have left.

@@ -1,7 +1,7 @@
 //! Copies to and from memory that another core or a device may be using at the same time.
 //!
-//! `memcpy` on such memory would be a data race. These copies are made of atomic accesses, or of an
-//! instruction that behaves like them, so the worst outcome is a mix of old and new bytes.
+//! `memcpy` on such memory would be a data race. These copies are made of atomic accesses, or of
+//! instructions that behave like them, so the worst outcome is a mix of old and new bytes.
 
 #![allow(unsafe_code)]
 
@@ -20,7 +20,7 @@ const WORD: usize = size_of::<usize>();
 #[inline]
 pub unsafe fn read_shared(from: NonNull<u8>, to: &mut [u8]) {
     // SAFETY: the caller vouches for `from`, and `to` is a slice of that length.
-    if !unsafe { string_copy(from.as_ptr(), to.as_mut_ptr(), to.len()) } {
+    if !unsafe { opaque_copy(from.as_ptr(), to.as_mut_ptr(), to.len()) } {
         // SAFETY: the caller vouches for the bytes. Relaxed loads of at most a word are allowed on
         // read-only memory.
         let (head, words, tail) = unsafe { atomics(from, to.len()) };
@@ -71,7 +71,7 @@ pub unsafe fn write_shared(from: &[u8], to: NonNull<u8>) {
 #[inline]
 unsafe fn write_in_any_order(from: &[u8], to: NonNull<u8>) {
     // SAFETY: the caller vouches for `to`, and `from` is a slice of that length.
-    if unsafe { string_copy(from.as_ptr(), to.as_ptr(), from.len()) } {
+    if unsafe { opaque_copy(from.as_ptr(), to.as_ptr(), from.len()) } {
         return;
     }
     // SAFETY: the caller vouches for the bytes.
@@ -111,30 +111,47 @@ unsafe fn atomics<'a>(
     }
 }
 
-/// Copies with the CPU's own instruction where that beats a loop, and says whether it did.
+/// Copies in assembly where that beats a loop, and says whether it did. The compiler cannot see into
+/// that, and at the level of the CPU each byte is read and written atomically.
 ///
 /// # Safety
 ///
 /// The pointers are valid for `len` bytes, which do not overlap.
 #[inline]
-unsafe fn string_copy(from: *const u8, to: *mut u8, len: usize) -> bool {
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
-    if len >= 128 {
-        // SAFETY: this reads and writes only the caller's bytes, each of them atomically. Later
+unsafe fn opaque_copy(from: *const u8, to: *mut u8, len: usize) -> bool {
+    // The C library knows which instructions are fastest on this CPU.
+    #[cfg(all(target_arch = "x86_64", target_os = "linux", not(miri)))]
+    {
+        unsafe extern "C" {
+            fn memcpy(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
+        }
+        use core::ffi::c_void;
+        // SAFETY: this is a call by the C convention, which touches only the caller's bytes. Later
         // stores are ordered after it.
         unsafe {
-            core::arch::asm!(
-                "rep movsb",
-                inout("rcx") len => _,
-                inout("rsi") from => _,
-                inout("rdi") to => _,
-                options(nostack, preserves_flags),
-            );
+            core::arch::asm!("call {}", in(reg) memcpy, in("rdi") to, in("rsi") from, in("rdx") len, clobber_abi("C"));
         }
-        return true;
+        true
     }
-    let _ = (from, to, len);
-    false
+    #[cfg(not(all(target_arch = "x86_64", target_os = "linux", not(miri))))]
+    {
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        if len >= 128 {
+            // SAFETY: this touches only the caller's bytes. Later stores are ordered after it.
+            unsafe {
+                core::arch::asm!(
+                    "rep movsb",
+                    inout("rcx") len => _,
+                    inout("rsi") from => _,
+                    inout("rdi") to => _,
+                    options(nostack, preserves_flags),
+                );
+            }
+            return true;
+        }
+        let _ = (from, to, len);
+        false
+    }
 }
 
 #[cfg(test)]

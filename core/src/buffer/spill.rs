@@ -92,6 +92,7 @@ impl Chain {
 }
 
 impl Drop for Chain {
+    #[inline(never)]
     fn drop(&mut self) {
         while self.pop().is_some() {}
     }

@@ -78,11 +78,13 @@ impl<P: Provider + ?Sized> Device<P> {
     #[inline]
     pub fn poll_cq(&mut self, cq: Cq) -> Result<Option<Completion>> {
         let cq = self.own(cq)?;
-        let completion = self.queues.take_completion(&mut self.provider, cq)?;
-        if let Some(failed) = completion.as_ref().filter(|done| done.status() != Status::Success) {
-            self.queues.stop_if_failing(&mut self.provider, failed.qp());
+        let completion = self.queues.take_completion(&mut self.provider, cq);
+        if let Ok(Some(done)) = &completion
+            && done.status() != Status::Success
+        {
+            self.queues.stop_if_failing(&mut self.provider, done.qp());
         }
-        Ok(completion)
+        completion
     }
 
     /// Destroys a completion queue.

@@ -43,8 +43,9 @@ impl<T: Copy> Ring<T> {
     }
 
     /// The values, oldest first.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        (0..self.len).filter_map(|position| self.get(position))
+        (0..self.len).map_while(|position| self.slots.get(self.slot(position)))
     }
 
     /// Keeps only the values that are `wanted`, in their order.
@@ -92,6 +93,13 @@ impl<T: Copy> Ring<T> {
         self.len = self.len.wrapping_sub(1);
         self.head = self.slot(1);
         Some(value)
+    }
+
+    /// Forgets the oldest `count` values, or all if there are fewer.
+    #[inline]
+    pub fn discard(&mut self, count: usize) {
+        let count = count.min(self.len);
+        (self.head, self.len) = (self.slot(count), self.len.wrapping_sub(count));
     }
 
     /// Forgets every value.

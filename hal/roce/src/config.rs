@@ -1,5 +1,7 @@
 //! How an adapter is sized and tuned.
 
+use core::time::Duration;
+
 use bareverbs::{Capacity, Error, Result, Status, Text};
 use bareverbs_hal::InterfaceConfig;
 
@@ -15,6 +17,7 @@ pub struct Config {
     pub(crate) capacity: Capacity,
     pub(crate) name: Option<Text>,
     pub(crate) window: u32,
+    pub(crate) ack_delay: Duration,
     pub(crate) interface: InterfaceConfig,
     pub(crate) ports: usize,
     pub(crate) pkeys: u16,
@@ -28,6 +31,7 @@ impl Config {
             capacity,
             name: Text::new("bareverbs0"),
             window: 64,
+            ack_delay: Duration::ZERO,
             interface: InterfaceConfig::new().with_groups(capacity.attachments() as usize),
             ports: 1,
             pkeys: 1,
@@ -53,6 +57,17 @@ impl Config {
     #[must_use]
     pub const fn with_window(mut self, packets: u32) -> Self {
         self.window = packets;
+        self
+    }
+
+    /// Lets the acknowledgement of a message wait this long for the program's reply, so that both leave
+    /// in one burst; zero otherwise. It waits only while replies keep coming that quickly. Where each
+    /// burst is a system call, this nearly halves the time of a round trip.
+    ///
+    /// The device must then be polled by its deadline even after the program has its completion.
+    #[must_use]
+    pub const fn with_ack_delay(mut self, delay: Duration) -> Self {
+        self.ack_delay = delay;
         self
     }
 

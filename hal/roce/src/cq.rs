@@ -14,6 +14,7 @@ pub(crate) struct Cqs {
     refused: bool,
     /// The slots of queues that have what they were armed for.
     notified: Turns,
+    has_received: bool,
 }
 
 struct Queue {
@@ -45,6 +46,7 @@ impl Cqs {
         Ok(Self {
             queues: arena.block(count as usize, |_| None)?,
             refused: false,
+            has_received: false,
             notified: Turns::new(arena, count)?,
         })
     }
@@ -76,12 +78,24 @@ impl Cqs {
 
     #[inline]
     pub(crate) fn push(&mut self, cq: Cq, completion: WorkCompletion) {
-        self.push_received(cq, completion, false);
+        self.add(cq, completion, false);
+    }
+
+    #[inline]
+    pub(crate) fn push_received(&mut self, cq: Cq, completion: WorkCompletion, solicited: bool) {
+        self.has_received = true;
+        self.add(cq, completion, solicited);
+    }
+
+    /// Whether a message has been received since this was last asked.
+    #[inline]
+    pub(crate) fn take_has_received(&mut self) -> bool {
+        core::mem::take(&mut self.has_received)
     }
 
     /// A queue that overflows takes nothing more, so that no completion follows a lost one.
     #[inline]
-    pub(crate) fn push_received(&mut self, cq: Cq, completion: WorkCompletion, solicited: bool) {
+    fn add(&mut self, cq: Cq, completion: WorkCompletion, solicited: bool) {
         let Some(Some(queue)) = self.queues.get_mut(cq.index()) else { return };
         if queue.overflowed || queue.entries.push(completion).is_none() {
             (queue.overflowed, self.refused) = (true, true);

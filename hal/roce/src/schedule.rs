@@ -37,6 +37,12 @@ impl Turns {
         Some(slot)
     }
 
+    /// The slot that waits, if no other does.
+    #[inline]
+    pub(crate) fn only(&self) -> Option<usize> {
+        self.order.get(0).copied().filter(|_| self.order.len() == 1)
+    }
+
     #[inline]
     pub(crate) const fn is_empty(&self) -> bool {
         self.order.is_empty()

@@ -63,8 +63,8 @@ impl Management {
         port: &mut EthernetPort,
         packet: &Packet<'_>,
     ) -> Result<(), Dropped> {
-        let pkey_index = port.partition_of(packet.headers.bth.pkey()).ok_or(Dropped::BadPkey)?;
-        let deth = packet.headers.deth.ok_or(Dropped::BadOpcode)?;
+        let pkey_index = port.partition_of(packet.bth.pkey()).ok_or(Dropped::BadPkey)?;
+        let deth = packet.deth().ok_or(Dropped::BadOpcode)?;
         if deth.qkey() != Qkey::GSI {
             return Err(Dropped::BadQkey);
         }

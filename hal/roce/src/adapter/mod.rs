@@ -1,6 +1,7 @@
 //! The adapter as a whole: opening it, its verbs, and its poll.
 
 mod data_path;
+mod delay;
 mod groups;
 mod limits;
 mod management;

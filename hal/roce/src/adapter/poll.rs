@@ -6,6 +6,7 @@ use bareverbs::provider::Notice;
 use bareverbs::{EventKind, Instant, Port};
 use bareverbs_hal::Link;
 
+use super::delay::Plan;
 use super::receive::Taken;
 use super::state::{ANSWERS_FIRST, Engine};
 use crate::port::Cables;
@@ -15,7 +16,7 @@ use crate::transport::{Role, Turn};
 /// The most frames read on each port, timers run, and packets sent for each role, in one poll.
 const BURST: u32 = 64;
 /// The most packets that one QP sends before the next has its turn.
-const QUANTUM: u32 = 16;
+const QUANTUM: u32 = 32;
 /// How soon to try again on a link that has no room.
 const BUSY_RETRY: Duration = Duration::from_micros(50);
 
@@ -42,28 +43,58 @@ impl Engine {
         if core::mem::replace(&mut self.epoch, epoch) != epoch || have_ways_changed {
             self.schedule.unpark_all();
         }
-        let has_room = self.roles.into_iter().all(|role| self.transmit_burst(role, cables, notify));
+        let plan = self.plan();
+        if plan == Plan::ReplyFirst {
+            self.roles = [Role::Requester, Role::Responder];
+        }
+        let held_until = if let Plan::NothingUntil(due) = plan { Some(due) } else { None };
+        let has_room = held_until.is_some()
+            || self.roles.into_iter().all(|role| {
+                self.schedule.turns(role).is_empty() || self.transmit_burst(role, cables, notify)
+            });
         // On a link that cannot keep up, the roles take turns to go first.
         let [first, second] = self.roles;
         self.roles = if has_room { ANSWERS_FIRST } else { [second, first] };
         self.report_queues(notify);
 
-        let (soon, mut deadline, mut epoch) =
-            (now.after(BUSY_RETRY), self.schedule.timers.next(), 0u32);
+        let (soon, mut epoch) = (|| now.after(BUSY_RETRY), 0u32);
+        let mut deadline = Instant::earliest(self.schedule.timers.next(), held_until);
         for (port, link) in self.ports.iter_mut().zip(cables.links.iter_mut()) {
             let due = if port.is_shut_down { None } else { port.interface.transmit(link, now) };
-            deadline = Instant::earliest(deadline, due.map(|due| due.max(soon)));
+            deadline = Instant::earliest(deadline, due.map(|due| due.max(soon())));
             epoch = epoch.wrapping_add(port.interface.epoch());
             link.flush();
         }
         let Schedule { responders, requesters, parked, .. } = &self.schedule;
-        let has_turns = !responders.is_empty() || !requesters.is_empty();
+        let has_turns = !responders.is_empty() && held_until.is_none() || !requesters.is_empty();
         // A neighbour may just have been given up on.
         let may_unpark = epoch != self.epoch && !parked.is_empty();
         if more_frames || has_turns && has_room || may_unpark || cables.loopback.is_full() {
             return Some(now);
         }
-        Instant::earliest(deadline, has_turns.then_some(soon))
+        Instant::earliest(deadline, has_turns.then(soon))
+    }
+
+    #[inline]
+    fn plan(&mut self) -> Plan {
+        let Self { ack_delay, schedule, qps, env, .. } = self;
+        let news = (env.cqs.take_has_received(), !schedule.requesters.is_empty());
+        ack_delay.plan(env.now, news, || {
+            schedule
+                .responders
+                .only()
+                .and_then(|slot| qps.at(slot))
+                .is_some_and(|qp| qp.owes_only_ack())
+        })
+    }
+
+    /// Sends the acknowledgement that is held back, if one is, before its QP can change.
+    pub(super) fn release_ack<L: Link>(&mut self, cables: &mut Cables<'_, L>) {
+        if self.ack_delay.release() {
+            // Nothing else waits, and an acknowledgement raises no event.
+            self.transmit_burst(Role::Responder, cables, &mut |_| {});
+            cables.links.iter_mut().for_each(Link::flush);
+        }
     }
 
     #[inline]
@@ -111,6 +142,7 @@ impl Engine {
         }
     }
 
+    #[inline]
     fn run_timers(&mut self, notify: Notify<'_>) {
         for _ in 0..BURST {
             let Some(slot) = self.schedule.timers.pop_due(self.env.now) else { break };
@@ -126,6 +158,7 @@ impl Engine {
     }
 
     /// Gives QPs their turns in one role. Says whether the links still have room.
+    #[inline(never)]
     fn transmit_burst<L: Link>(
         &mut self,
         role: Role,

@@ -47,7 +47,7 @@ impl Engine {
             .ok()
             .filter(|own| !own.is_shut_down)
             .ok_or(Dropped::ShutDown)?;
-        let packet = match Packet::parse(frame, |envelope| own.is_addressed_by(envelope)) {
+        let packet = match own.parse(frame) {
             // What is no sound RoCE packet may be a sound one of another kind, such as with IP options.
             Err(reason @ (Dropped::OtherProtocol | Dropped::Malformed)) => {
                 return self.receive_other(port, frame, reason, notify);
@@ -55,8 +55,8 @@ impl Engine {
             parsed => parsed?,
         };
         own.tally.received.count(frame.len());
-        let qpn = packet.headers.bth.qpn();
-        if qpn == Qpn::GSI || packet.envelope.ip.destination().is_multicast() {
+        let qpn = packet.bth.qpn();
+        if qpn == Qpn::GSI || packet.envelope.ip.is_multicast() {
             return self.receive_unnumbered(port, &packet, notify).map(|()| Taken::ByQp);
         }
         let (slot, qp) = self.qps.numbered(qpn).ok_or(Dropped::UnknownQp)?;
@@ -75,6 +75,7 @@ impl Engine {
     }
 
     /// Takes in a packet for QP 1 or for a group. Their QPs owe no answer, so none needs a turn.
+    #[inline(never)]
     fn receive_unnumbered(
         &mut self,
         port: Port,
@@ -82,7 +83,7 @@ impl Engine {
         notify: Notify<'_>,
     ) -> Result<(), Dropped> {
         let Self { ports, qps, groups, management, env, .. } = self;
-        let (qpn, to) = (packet.headers.bth.qpn(), packet.envelope.ip.destination());
+        let (qpn, to) = (packet.bth.qpn(), packet.envelope.ip.destination());
         if to.is_multicast() {
             let mut outcome = Err(Dropped::UnknownQp);
             for member in groups.members(port, to).filter(|_| qpn == Qpn::MULTICAST) {

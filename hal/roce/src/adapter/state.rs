@@ -5,6 +5,7 @@ use core::fmt;
 use bareverbs::{Ah, Arena, Device, Error, Guid, Instant, Mtu, Result, Status, Text};
 use bareverbs_hal::{HostAddress, Link, Random};
 
+use super::delay::AckDelay;
 use super::groups::Groups;
 use super::management::Management;
 use super::qps::Qps;
@@ -75,6 +76,7 @@ pub fn open_ports<L: Link, const PORTS: usize>(
         },
         epoch: 0,
         roles: ANSWERS_FIRST,
+        ack_delay: AckDelay::new(config.ack_delay),
     };
     let adapter = Adapter {
         links: links.map(|(link, _)| link),
@@ -154,6 +156,7 @@ pub(super) struct Engine {
     pub(super) epoch: u32,
     /// The order in which the halves of QPs get the links.
     pub(super) roles: [Role; 2],
+    pub(super) ack_delay: AckDelay,
 }
 
 /// The peer's window waits on answers, so they normally go before requests.

@@ -141,6 +141,8 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
     }
 
     unsafe fn modify_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {
+        self.engine
+            .release_ack(&mut Cables { links: &mut self.links, loopback: &mut self.loopback });
         let Engine { qps, ports, env, schedule, .. } = &mut self.engine;
         let (record, slot) = (qps.get_mut(qp)?, qp.index());
         let (is_gsi, takes_frames) = (record.qp_type() == QpType::Gsi, record.takes_frames(change));
@@ -172,6 +174,8 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
     }
 
     unsafe fn destroy_qp(&mut self, qp: Qp) -> Result<()> {
+        self.engine
+            .release_ack(&mut Cables { links: &mut self.links, loopback: &mut self.loopback });
         let Engine { qps, ports, env, schedule, .. } = &mut self.engine;
         schedule.watch(qp.index(), None);
         ports.iter_mut().for_each(|port| port.claim(qp.index(), false, false));

@@ -1,6 +1,7 @@
 //! Reading and writing registered memory, once a key has been checked.
 
 use core::marker::PhantomData;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use bareverbs::provider::{read_shared, write_shared};
@@ -46,8 +47,22 @@ impl Memory {
     /// A request's segments, if all their keys allow this device to use them as `A` says.
     #[inline]
     pub(crate) fn local<'a, A: Use>(&'a self, pd: Pd, segments: &'a [Sge]) -> Option<List<'a, A>> {
-        let list = List { memory: self, pd, segments, usage: PhantomData };
-        segments.iter().all(|sge| list.bytes(sge).is_some()).then_some(list)
+        match segments {
+            [only] => self.segment(pd, only).map(List::One),
+            _ => Many { memory: self, pd, segments }.check(),
+        }
+    }
+
+    #[inline]
+    fn segment<A: Use>(&self, pd: Pd, sge: &Sge) -> Option<Bytes<'_, A>> {
+        if sge.byte_len() == 0 {
+            return Some(Bytes::NONE);
+        }
+        Bytes::within(
+            self.opened_by(sge.lkey().get(), pd, A::LOCAL)?,
+            sge.address(),
+            sge.byte_len(),
+        )
     }
 
     /// Runs an atomic operation for a peer of `by`, on a word that it may change by `access`. Gives
@@ -60,8 +75,9 @@ impl Memory {
         change: impl Fn(u64) -> Option<u64>,
     ) -> Option<u64> {
         let mut whole = None;
-        self.find::<Writing>(by, at, 8, access)?.each_run(8, |start, len| {
-            whole = Some(start).filter(|start| len == 8 && start.addr().get().is_multiple_of(8));
+        self.find::<Writing>(by, at, 8, access)?.each_run(8, |start, run| {
+            whole =
+                Some(start).filter(|start| run.len() == 8 && start.addr().get().is_multiple_of(8));
         });
         let word = whole?;
         #[cfg(target_has_atomic = "64")]
@@ -122,9 +138,17 @@ impl<'a, A> Bytes<'a, A> {
         Some(Self { layout: Some(&region.layout), offset, len, usage: PhantomData })
     }
 
-    /// Shows the first `len` of them, if there are that many, as contiguous runs in order.
+    /// What is left after the first `count`.
     #[inline]
-    fn each_run(&self, len: usize, each: impl FnMut(NonNull<u8>, usize)) {
+    fn skip(&self, count: u32) -> Self {
+        let count = self.len.min(count as usize);
+        Self { offset: self.offset.wrapping_add(count), len: self.len.wrapping_sub(count), ..*self }
+    }
+
+    /// Shows the first `len` of them, if there are that many, as contiguous runs in order: where each
+    /// starts, and which of the `len` it has.
+    #[inline]
+    fn each_run(&self, len: usize, each: impl FnMut(NonNull<u8>, Range<usize>)) {
         if let Some(layout) = self.layout.filter(|_| len <= self.len) {
             // SAFETY: these bytes are within their region.
             unsafe { layout.each_run(self.offset, len, each) };
@@ -135,9 +159,9 @@ impl<'a, A> Bytes<'a, A> {
 impl Bytes<'_, Reading> {
     /// Fills `to` from the first of the bytes.
     #[inline]
-    pub(crate) fn read(&self, mut to: &mut [u8]) {
-        self.each_run(to.len(), |start, len| {
-            if let Some(part) = to.split_off_mut(..len) {
+    pub(crate) fn read(&self, to: &mut [u8]) {
+        self.each_run(to.len(), move |start, run| {
+            if let Some(part) = to.get_mut(run) {
                 // SAFETY: these bytes are registered, and a frame is no part of them.
                 unsafe { read_shared(start, part) };
             }
@@ -148,9 +172,9 @@ impl Bytes<'_, Reading> {
 impl Bytes<'_, Writing> {
     /// Copies `from` to the first of the bytes.
     #[inline]
-    pub(crate) fn write(&self, mut from: &[u8]) {
-        self.each_run(from.len(), |start, len| {
-            if let Some(part) = from.split_off(..len) {
+    pub(crate) fn write(&self, from: &[u8]) {
+        self.each_run(from.len(), move |start, run| {
+            if let Some(part) = from.get(run) {
                 // SAFETY: these bytes are registered for writing, and a frame is no part of them.
                 unsafe { write_shared(part, start) };
             }
@@ -159,46 +183,25 @@ impl Bytes<'_, Writing> {
 }
 
 /// Segments whose keys have been checked, seen as one run of bytes.
-pub(crate) struct List<'a, A> {
+pub(crate) enum List<'a, A> {
+    One(Bytes<'a, A>),
+    Many(Many<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Many<'a> {
     memory: &'a Memory,
     pd: Pd,
     segments: &'a [Sge],
-    usage: PhantomData<A>,
-}
-
-impl<A: Use> List<'_, A> {
-    #[inline]
-    fn bytes(&self, sge: &Sge) -> Option<Bytes<'_, A>> {
-        if sge.byte_len() == 0 {
-            return Some(Bytes::NONE);
-        }
-        let region = self.memory.opened_by(sge.lkey().get(), self.pd, A::LOCAL)?;
-        Bytes::within(region, sge.address(), sge.byte_len())
-    }
-
-    /// What is left of each segment after the first `skip` bytes.
-    #[inline]
-    fn pieces(&self, mut skip: u32) -> impl Iterator<Item = Bytes<'_, A>> {
-        self.segments.iter().filter_map(move |sge| {
-            let skipped = skip.min(sge.byte_len());
-            skip = skip.wrapping_sub(skipped);
-            let len = sge.byte_len().checked_sub(skipped).filter(|&len| len > 0)? as usize;
-            let whole = self.bytes(sge)?;
-            Some(Bytes { offset: whole.offset.wrapping_add(skipped as usize), len, ..whole })
-        })
-    }
 }
 
 impl List<'_, Reading> {
     /// Fills `to` with the bytes from `offset` on.
     #[inline]
-    pub(crate) fn read(&self, offset: u32, mut to: &mut [u8]) {
-        for piece in self.pieces(offset) {
-            let Some(part) = to.split_off_mut(..piece.len.min(to.len())) else { break };
-            piece.read(part);
-            if to.is_empty() {
-                break;
-            }
+    pub(crate) fn read(&self, offset: u32, to: &mut [u8]) {
+        match self {
+            Self::One(bytes) => bytes.skip(offset).read(to),
+            Self::Many(many) => many.read(offset, to),
         }
     }
 }
@@ -206,8 +209,45 @@ impl List<'_, Reading> {
 impl List<'_, Writing> {
     /// Copies `from` to the bytes from `offset` on.
     #[inline]
-    pub(crate) fn write(&self, offset: u32, mut from: &[u8]) {
-        for piece in self.pieces(offset) {
+    pub(crate) fn write(&self, offset: u32, from: &[u8]) {
+        match self {
+            Self::One(bytes) => bytes.skip(offset).write(from),
+            Self::Many(many) => many.write(offset, from),
+        }
+    }
+}
+
+impl<'a> Many<'a> {
+    #[inline(never)]
+    fn check<A: Use>(self) -> Option<List<'a, A>> {
+        let is_open = |sge| self.memory.segment::<A>(self.pd, sge).is_some();
+        self.segments.iter().all(is_open).then_some(List::Many(self))
+    }
+
+    /// What is left of each segment after the first `skip` bytes.
+    fn pieces<A: Use>(self, mut skip: u32) -> impl Iterator<Item = Bytes<'a, A>> {
+        self.segments.iter().filter_map(move |sge| {
+            let skipped = skip.min(sge.byte_len());
+            skip = skip.wrapping_sub(skipped);
+            let whole = (skipped < sge.byte_len()).then(|| self.memory.segment(self.pd, sge))??;
+            Some(whole.skip(skipped))
+        })
+    }
+
+    #[inline(never)]
+    fn read(self, offset: u32, mut to: &mut [u8]) {
+        for piece in self.pieces::<Reading>(offset) {
+            let Some(part) = to.split_off_mut(..piece.len.min(to.len())) else { break };
+            piece.read(part);
+            if to.is_empty() {
+                break;
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn write(self, offset: u32, mut from: &[u8]) {
+        for piece in self.pieces::<Writing>(offset) {
             let Some(part) = from.split_off(..piece.len.min(from.len())) else { break };
             piece.write(part);
             if from.is_empty() {

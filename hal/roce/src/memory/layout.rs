@@ -1,5 +1,6 @@
 //! Where a region's bytes are.
 
+use core::ops::Range;
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 
 use bareverbs::provider::{Block, Physical};
@@ -50,7 +51,8 @@ impl Layout {
         }
     }
 
-    /// Shows `len` bytes from `offset` on, as contiguous runs in order.
+    /// Shows `len` bytes from `offset` on, as contiguous runs in order: where each starts, and which of
+    /// the `len` it has.
     ///
     /// # Safety
     ///
@@ -58,25 +60,31 @@ impl Layout {
     #[inline]
     pub(super) unsafe fn each_run(
         &self,
-        mut offset: usize,
+        offset: usize,
         len: usize,
-        mut each: impl FnMut(NonNull<u8>, usize),
+        mut each: impl FnMut(NonNull<u8>, Range<usize>),
     ) {
-        let pieces = match self {
+        match self {
             // SAFETY: `offset` is within the region.
-            Self::Flat(start) => return each(unsafe { start.add(offset) }, len),
-            Self::Scattered(pieces) => pieces,
-        };
-        let (first, end) =
-            (pieces.partition_point(|piece| piece.end <= offset), offset.wrapping_add(len));
-        for piece in pieces.iter().skip(first).take_while(|piece| piece.from < end) {
-            let until = piece.end.min(end);
-            // SAFETY: `offset` is within this piece.
-            each(
-                unsafe { piece.start.add(offset.wrapping_sub(piece.from)) },
-                until.wrapping_sub(offset),
-            );
-            offset = until;
+            Self::Flat(start) => each(unsafe { start.add(offset) }, 0..len),
+            Self::Scattered(pieces) => {
+                each_piece(pieces, offset..offset.wrapping_add(len), &mut { each })
+            }
         }
+    }
+}
+
+#[inline(never)]
+fn each_piece(
+    pieces: &[Piece],
+    bytes: Range<usize>,
+    each: &mut dyn FnMut(NonNull<u8>, Range<usize>),
+) {
+    let first = pieces.partition_point(|piece| piece.end <= bytes.start);
+    for piece in pieces.iter().skip(first).take_while(|piece| piece.from < bytes.end) {
+        let (from, until) = (piece.from.max(bytes.start), piece.end.min(bytes.end));
+        // SAFETY: `from` is within this piece.
+        let start = unsafe { piece.start.add(from.wrapping_sub(piece.from)) };
+        each(start, from.wrapping_sub(bytes.start)..until.wrapping_sub(bytes.start));
     }
 }

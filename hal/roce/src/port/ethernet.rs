@@ -7,12 +7,13 @@ use bareverbs::{
     Arena, Error, Gid, Guid, LinkLayer, Mtu, Pkey, Port, PortAttr, PortCapabilities, PortChange,
     PortChanges, PortMask, PortState, Result, Status,
 };
-use bareverbs_hal::{HostAddress, Interface, Link};
+use bareverbs_hal::{HostAddress, Icrc, Interface, Link};
 
+use super::recent::{Received, Sent};
 use super::tally::Tally;
 use crate::Config;
 use crate::counters::Dropped;
-use crate::wire::Envelope;
+use crate::wire::Packet;
 
 /// What Linux allows for headers when it fits an MTU to a link, so both ends pick the same.
 const HEADER_ROOM: usize = 96;
@@ -108,6 +109,9 @@ pub(crate) struct EthernetPort {
     /// The slot of the raw Ethernet QP that receives here, if any does.
     pub(crate) raw_qp: Option<usize>,
     pub(crate) tally: Tally,
+    pub(super) icrc: Icrc,
+    pub(super) sent: Sent,
+    received: Received,
     capabilities: PortCapabilities,
     bad_pkeys: u32,
     bad_qkeys: u32,
@@ -137,6 +141,9 @@ impl EthernetPort {
             gsi_qp: None,
             raw_qp: None,
             tally: Tally::default(),
+            icrc: link.icrc(),
+            sent: Sent::new(),
+            received: Received::default(),
             capabilities: PortCapabilities::CONNECTION_MANAGER | PortCapabilities::IP_BASED_GIDS,
             bad_pkeys: 0,
             bad_qkeys: 0,
@@ -224,6 +231,7 @@ impl EthernetPort {
     #[inline]
     pub(crate) fn watch(&mut self, link: &mut impl Link, notify: &mut dyn FnMut(Notice)) -> bool {
         let carrier = link.carrier() && !self.is_shut_down;
+        self.icrc = link.icrc();
         if carrier == self.carrier && self.changes.is_empty() {
             return false;
         }
@@ -239,14 +247,19 @@ impl EthernetPort {
             _ => {}
         }
         if !self.changes.is_empty() {
+            // It may have lost an address.
+            self.received = Received::default();
             notify(Notice::PortChanged(self.number, core::mem::take(&mut self.changes)));
         }
         true
     }
 
+    /// Checks that a frame is a sound RoCE packet for one of its addresses, and takes it apart.
     #[inline]
-    pub(crate) fn is_addressed_by(&self, envelope: &Envelope<'_>) -> bool {
-        let vlan = envelope.tag.and_then(|tag| tag.id());
-        self.interface.accepts(envelope.ethernet.destination, vlan, envelope.ip.destination())
+    pub(crate) fn parse<'a>(&mut self, frame: &'a [u8]) -> Result<Packet<'a>, Dropped> {
+        self.received.parse(frame, self.icrc, |envelope| {
+            let vlan = envelope.tag.and_then(|tag| tag.id());
+            self.interface.accepts(envelope.ethernet.destination, vlan, envelope.ip.destination())
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod ethernet;
 mod loopback;
+mod recent;
 mod route;
 mod tally;
 mod wire;

@@ -6,7 +6,8 @@ use bareverbs::{AddressVector, Error, Port, Result, Status};
 use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp, VlanTag};
 use bareverbs_hal::{Hop, Interface, MacAddr, Resolution};
 
-use super::Ports;
+use super::recent::RouteSerial;
+use super::{EthernetPort, Ports};
 use crate::wire::{Envelope, Ip};
 
 #[derive(Clone, Copy)]
@@ -26,6 +27,7 @@ pub(crate) struct Route {
     hop: Hop,
     /// The interface's epoch when the hop's MAC address was last looked up, once it is known.
     resolved: Option<u32>,
+    pub(super) serial: RouteSerial,
 }
 
 impl Route {
@@ -62,8 +64,17 @@ impl Route {
             ether_type: Ethernet::IPV4,
         };
         let (port, priority) = (path.port(), path.service_level() & 7);
-        let mut route =
-            Self { port, ethernet, tag: None, network, udp, priority, hop, resolved: None };
+        let mut route = Self {
+            port,
+            ethernet,
+            tag: None,
+            network,
+            udp,
+            priority,
+            hop,
+            resolved: None,
+            serial: RouteSerial::default(),
+        };
         route.go_by(hop);
         Ok(route)
     }
@@ -76,7 +87,7 @@ impl Route {
     }
 
     #[inline]
-    pub(super) const fn envelope(&self) -> Envelope<'_> {
+    pub(crate) const fn envelope(&self) -> Envelope<'_> {
         let ip = match &self.network {
             Network::V4(header) => Ip::V4(header),
             Network::V6(header) => Ip::V6(header),
@@ -108,11 +119,12 @@ impl Route {
 
     /// Brings the MAC address up to date. One that the interface has forgotten stays in use.
     #[inline]
-    pub(super) fn resolve(&mut self, interface: &mut Interface) -> Resolution {
-        if self.resolved == Some(interface.epoch()) {
+    pub(super) fn resolve(&mut self, port: &mut EthernetPort) -> Resolution {
+        if self.resolved == Some(port.interface.epoch()) {
             Resolution::Known(self.ethernet.destination)
         } else {
-            self.resolve_again(interface)
+            self.serial = port.sent.new_serial();
+            self.resolve_again(&mut port.interface)
         }
     }
 

@@ -4,10 +4,9 @@ use bareverbs::Port;
 use bareverbs_hal::wire::Udp;
 use bareverbs_hal::{Link, LinkBusy, Resolution};
 
-use super::tally::Flow;
-use super::{Loopback, Ports, Route};
+use super::{EthernetPort, Loopback, Ports, Route};
 use crate::counters::{Counters, count};
-use crate::wire::{Envelope, Headers};
+use crate::wire::{Envelope, Form, Headers, Opcode, Prefix};
 
 /// All that carries frames. It is apart from the rest of the adapter, since it lends them.
 pub(crate) struct Cables<'a, L> {
@@ -28,7 +27,7 @@ pub(crate) enum Way<'a, L> {
 pub(crate) struct Wire<'a, L> {
     route: &'a Route,
     carrier: Carrier<'a, L>,
-    sent: &'a mut Flow,
+    port: &'a mut EthernetPort,
 }
 
 enum Carrier<'a, L> {
@@ -54,7 +53,7 @@ impl<L: Link> Cables<'_, L> {
         {
             return Way::Closed;
         }
-        let mac = match route.resolve(&mut port.interface) {
+        let mac = match route.resolve(port) {
             Resolution::Known(mac) => mac,
             Resolution::Pending => return Way::Pending,
             _ => return Way::Closed,
@@ -71,13 +70,13 @@ impl<L: Link> Cables<'_, L> {
             Some(link) => Carrier::Link(link),
             None => return Way::Closed,
         };
-        Way::Open(Wire { route, carrier, sent: &mut port.tally.sent })
+        Way::Open(Wire { route, carrier, port })
     }
 }
 
 impl<L: Link> Wire<'_, L> {
     /// Sends one packet, with `fill` writing its payload straight into the frame.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(
         &mut self,
         counters: &mut Counters,
@@ -85,31 +84,43 @@ impl<L: Link> Wire<'_, L> {
         payload_len: u32,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), LinkBusy> {
-        let (envelope, payload_len) = (self.route.envelope(), payload_len as usize);
-        let fixed_port = match &self.carrier {
-            Carrier::Link(link) | Carrier::Loopback(_, Some(link)) => link.udp_source_port(),
-            Carrier::Loopback(_, None) => None,
-        };
-        let source_port = fixed_port.map_or(envelope.udp.source_port, Into::into);
-        let envelope = Envelope { udp: &Udp { source_port, ..*envelope.udp }, ..envelope };
-        let len = envelope.frame_len(headers, payload_len);
-        // A link that lends the wrong length sends a frame with no valid CRC, which is a lost one.
-        let emit = |frame: &mut [u8]| _ = envelope.emit(frame, headers, payload_len, fill);
-        match &mut self.carrier {
+        let (Self { route, carrier, port }, payload_len) = (self, payload_len as usize);
+        let (is_ack, form) = (headers.bth.opcode == Opcode::ACK, headers.form(payload_len));
+        let prefix = port.sent.prefix(is_ack, (route.serial, form), || carrier.prefix(route, form));
+        let (len, icrc) = (prefix.frame_len(), port.icrc);
+        // A link that lends the wrong length sends a frame that makes no sense, which is a lost one.
+        let emit = |frame: &mut [u8]| _ = prefix.emit(frame, (headers, payload_len), icrc, fill);
+        match carrier {
             Carrier::Link(link) => link.transmit(len, emit)?,
             Carrier::Loopback(loopback, link) => {
                 let frame = loopback.draft(len).ok_or(LinkBusy)?;
                 emit(frame);
-                if let Some(link) = link {
-                    link.transmit(len, |to| {
-                        to.iter_mut().zip(frame).for_each(|(to, from)| *to = *from)
-                    })?;
-                }
-                loopback.send(self.route.port, len);
+                link.iter_mut().try_for_each(|link| copy_to(*link, frame))?;
+                loopback.send(route.port, len);
             }
         }
         count(&mut counters.sent);
-        self.sent.count(len);
+        port.tally.sent.count(len);
         Ok(())
     }
+}
+
+impl<L: Link> Carrier<'_, L> {
+    #[inline(never)]
+    fn prefix(&self, route: &Route, form: Form) -> Prefix {
+        let fixed_port = match self {
+            Self::Link(link) | Self::Loopback(_, Some(link)) => link.udp_source_port(),
+            Self::Loopback(_, None) => None,
+        };
+        let envelope = route.envelope();
+        let source_port = fixed_port.map_or(envelope.udp.source_port, Into::into);
+        let envelope = Envelope { udp: &Udp { source_port, ..*envelope.udp }, ..envelope };
+        // No MTU is too long for UDP.
+        envelope.prefix(form).unwrap_or(Prefix::NONE)
+    }
+}
+
+#[cold]
+fn copy_to(link: &mut impl Link, frame: &[u8]) -> Result<(), LinkBusy> {
+    link.transmit(frame.len(), |to| to.iter_mut().zip(frame).for_each(|(to, from)| *to = *from))
 }

@@ -79,6 +79,13 @@ impl Answers {
         self.acknowledgement.is_some()
     }
 
+    /// Whether all that waits is a positive one.
+    #[inline]
+    pub(super) fn owes_only_ack(&self) -> bool {
+        matches!(self.acknowledgement, Some((_, Syndrome::Ack)))
+            && self.first_pending >= self.fetches.len()
+    }
+
     /// Replaces the acknowledgement that waits. A later one implies the earlier, so one is enough.
     #[inline]
     pub(super) const fn acknowledge(&mut self, psn: Psn, syndrome: Syndrome) {

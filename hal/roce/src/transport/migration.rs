@@ -14,7 +14,7 @@ use crate::wire::Packet;
 
 #[inline]
 fn came_by(route: Option<&Route>, port: Port, packet: &Packet<'_>) -> bool {
-    route.is_some_and(|route| route.port == port && route.peer() == packet.envelope.ip.source())
+    route.is_some_and(|route| route.port == port && packet.envelope.ip.answers(route.envelope().ip))
 }
 
 impl QueuePair {
@@ -68,7 +68,7 @@ impl QueuePair {
         packet: &Packet<'_>,
         notify: &mut dyn FnMut(Notice),
     ) -> Result<(), Dropped> {
-        let bth = &packet.headers.bth;
+        let bth = packet.bth;
         if self.is_armed() && bth.is_migrated() {
             self.follow(ports, port, packet, notify)?;
         }
@@ -92,8 +92,7 @@ impl QueuePair {
         notify: &mut dyn FnMut(Notice),
     ) -> Result<(), Dropped> {
         let pkey = ports.pkey(port, self.terms.attr.alternate_pkey_index());
-        if came_by(self.alternate.as_ref(), port, packet) && pkey.admits(packet.headers.bth.pkey())
-        {
+        if came_by(self.alternate.as_ref(), port, packet) && pkey.admits(packet.bth.pkey()) {
             self.migrate(ports);
             return Ok(());
         }

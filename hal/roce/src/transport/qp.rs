@@ -183,6 +183,11 @@ impl QueuePair {
         }
     }
 
+    #[inline]
+    pub(crate) fn owes_only_ack(&self) -> bool {
+        self.responder.owes_only_ack()
+    }
+
     /// Raises the events that its requester's progress, or a verb, has made due.
     #[inline]
     pub(crate) fn report(&mut self, notify: &mut dyn FnMut(Notice)) {

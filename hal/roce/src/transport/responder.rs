@@ -90,6 +90,11 @@ impl Responder {
     }
 
     #[inline]
+    pub(super) fn owes_only_ack(&self) -> bool {
+        self.answers.owes_only_ack()
+    }
+
+    #[inline]
     pub(super) fn transmit<L: Link>(
         &mut self,
         terms: &Terms,
@@ -106,7 +111,7 @@ impl Responder {
         env: &mut Env,
         packet: &Packet<'_>,
     ) -> Result<(), Fault> {
-        match packet.headers.bth.psn().since(self.expected) {
+        match packet.bth.psn().since(self.expected) {
             Some(0) => {
                 self.has_complained = false;
                 self.execute(terms, env, packet)
@@ -129,18 +134,13 @@ impl Responder {
         env: &mut Env,
         packet: &Packet<'_>,
     ) -> Result<(), Refusal> {
-        let Packet { headers, place, kind, .. } = packet;
-        let len = self.check_place(terms, packet)?;
-        match (kind, headers.reth, headers.atomic) {
-            (Kind::ReadRequest, Some(reth), _) => return self.on_read(terms, env, reth),
-            (Kind::AtomicWrite, Some(reth), _) => {
-                return self.on_atomic_write(terms, env, reth, packet.payload);
-            }
-            (_, _, Some(atomic)) => return self.on_atomic(terms, env, *kind, atomic),
-            _ => self.on_data(terms, env, packet, len)?,
+        let (place, len) = (packet.place(), self.check_place(terms, packet)?);
+        if !matches!(packet.kind(), Kind::Send | Kind::Write | Kind::SendInvalidate) {
+            return self.on_fetch(terms, env, packet);
         }
+        self.on_data(terms, env, packet, len)?;
         // A NAK that still waits is out of date now, but may have replaced an ACK.
-        if place.last || headers.bth.wants_ack() || self.answers.owes_acknowledgement() {
+        if place.last || packet.bth.wants_ack() || self.answers.owes_acknowledgement() {
             self.answers.acknowledge(self.expected, Syndrome::Ack);
         }
         self.expected = self.expected.after(1);
@@ -151,14 +151,14 @@ impl Responder {
     /// Checks that a packet fits the message in progress, if any, and gives its payload's length.
     #[inline]
     pub(super) fn check_place(&self, terms: &Terms, packet: &Packet<'_>) -> Result<u32, Refusal> {
-        let (place, mtu) = (packet.place, terms.mtu.bytes());
+        let (place, mtu) = (packet.place(), terms.mtu.bytes());
         let len = u32::try_from(packet.payload.len()).map_err(|_| INVALID)?;
         let is_sized = if place.last { len <= mtu && (len > 0 || place.first) } else { len == mtu };
         if is_sized && place.first != self.partial.is_some() { Ok(len) } else { Err(INVALID) }
     }
 
     /// Places a packet of a send or a write.
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_data(
         &mut self,
         terms: &Terms,
@@ -166,17 +166,21 @@ impl Responder {
         packet: &Packet<'_>,
         len: u32,
     ) -> Result<(), Refusal> {
-        let is_send = matches!(packet.kind, Kind::Send | Kind::SendInvalidate);
-        self.partial = match (packet.kind, self.partial, packet.headers.reth) {
-            (_, None, _) if is_send => self.on_send(terms, env, packet, 0, len)?,
-            (_, Some(Partial::Send { received }), _) if is_send => {
+        let is_send = matches!(packet.kind(), Kind::Send | Kind::SendInvalidate);
+        let so_far = match (self.partial, packet.kind()) {
+            (None, _) if is_send => Partial::Send { received: 0 },
+            (None, Kind::Write) => {
+                let reth = packet.reth().ok_or(INVALID)?;
+                permit(terms, Access::REMOTE_WRITE, reth.len())?;
+                Partial::Write { to: reth.at(), left: reth.len(), len: reth.len() }
+            }
+            (partial, _) => partial.ok_or(INVALID)?,
+        };
+        self.partial = match so_far {
+            Partial::Send { received } if is_send => {
                 self.on_send(terms, env, packet, received, len)?
             }
-            (Kind::Write, None, Some(reth)) => {
-                permit(terms, Access::REMOTE_WRITE, reth.len())?;
-                self.on_write(terms, env, packet, (reth.at(), reth.len(), reth.len()), len)?
-            }
-            (Kind::Write, Some(Partial::Write { to, left, len: total }), _) => {
+            Partial::Write { to, left, len: total } if packet.kind() == Kind::Write => {
                 self.on_write(terms, env, packet, (to, left, total), len)?
             }
             _ => return Err(INVALID),
@@ -212,10 +216,10 @@ impl Responder {
             list.ok_or(Refusal::Receive(Status::LocalProtectionError, Nak::Operation))?
                 .write(offset, packet.payload);
         }
-        if !packet.place.last {
+        if !packet.place().last {
             return Ok(Some(Partial::Send { received }));
         }
-        if let (Kind::SendInvalidate, Some(key)) = (packet.kind, packet.headers.word) {
+        if let (Kind::SendInvalidate, Some(key)) = (packet.kind(), packet.word()) {
             let closed = env.memory.invalidate(terms.pd, Some(terms.handle), Rkey::new(key.get()));
             closed.ok_or(Refusal::Receive(Status::InvalidationError, Nak::InvalidRequest))?;
         }
@@ -233,12 +237,12 @@ impl Responder {
         (to, left, total): (RemoteAddr, u32, u32),
         len: u32,
     ) -> Result<Option<Partial>, Refusal> {
-        let has_immediate = packet.headers.word.is_some();
+        let has_immediate = packet.word().is_some();
         // All that is left is checked, so a write that would run out of bounds changes nothing.
         let bytes = env.memory.remote::<Writing>(terms.domain(), to, left).ok_or(FORBIDDEN)?;
         let left = left
             .checked_sub(len)
-            .filter(|&left| (left == 0) == packet.place.last)
+            .filter(|&left| (left == 0) == packet.place().last)
             .ok_or(INVALID)?;
         if has_immediate {
             self.claim(terms, &mut env.srqs)?;
@@ -248,6 +252,18 @@ impl Responder {
             self.complete(terms, &mut env.cqs, packet, terms.received(Opcode::RecvWrite, total));
         }
         Ok((left > 0).then(|| Partial::Write { to: to.offset(len.into()), left, len: total }))
+    }
+
+    #[inline(never)]
+    fn on_fetch(&mut self, terms: &Terms, env: &Env, packet: &Packet<'_>) -> Result<(), Refusal> {
+        match (packet.kind(), packet.reth(), packet.atomic()) {
+            (Kind::ReadRequest, Some(reth), _) => self.on_read(terms, env, reth),
+            (Kind::AtomicWrite, Some(reth), _) => {
+                self.on_atomic_write(terms, env, reth, packet.payload)
+            }
+            (kind, _, Some(atomic)) => self.on_atomic(terms, env, kind, atomic),
+            _ => Err(INVALID),
+        }
     }
 
     fn on_read(&mut self, terms: &Terms, env: &Env, reth: &Reth) -> Result<(), Refusal> {
@@ -319,8 +335,8 @@ impl Responder {
     ) {
         let Some(receive) = self.receives.pop() else { return };
         let (completion, flags) = (completion.with_wr_id(receive.wr_id), completion.flags());
-        let completion = match packet.headers.word.map(|word| word.get()) {
-            Some(key) if packet.kind == Kind::SendInvalidate => completion
+        let completion = match packet.word().map(|word| word.get()) {
+            Some(key) if packet.kind() == Kind::SendInvalidate => completion
                 .with_flags(flags | CompletionFlags::INVALIDATED)
                 .with_invalidated(Rkey::new(key)),
             Some(word) => {
@@ -328,7 +344,7 @@ impl Responder {
             }
             None => completion,
         };
-        cqs.push_received(terms.recv_cq, completion, packet.headers.bth.is_solicited());
+        cqs.push_received(terms.recv_cq, completion, packet.bth.is_solicited());
     }
 
     /// Completes the oldest receive with an error.
@@ -349,8 +365,8 @@ impl Responder {
         env: &mut Env,
         packet: &Packet<'_>,
     ) -> Result<(), Fault> {
-        let psn = packet.headers.bth.psn();
-        match (packet.kind, packet.headers.reth) {
+        let psn = packet.bth.psn();
+        match (packet.kind(), packet.reth()) {
             (Kind::ReadRequest, Some(reth)) => {
                 let reply = read_reply(terms, env, psn, reth).map_err(|_| Dropped::Stale)?;
                 self.answers

@@ -16,7 +16,7 @@ impl Role {
     /// The half of a QP that `packet` is for.
     #[inline]
     pub(crate) const fn of(packet: &Packet<'_>) -> Self {
-        match packet.kind {
+        match packet.kind() {
             Kind::ReadResponse | Kind::Ack | Kind::AtomicAck => Self::Requester,
             _ => Self::Responder,
         }
@@ -39,7 +39,7 @@ impl QueuePair {
         notify: Notify<'_>,
     ) -> Result<(), Dropped> {
         let (role, is_rtr) = (Role::of(packet), self.state() == QpState::Rtr);
-        if !packet.headers.bth.opcode.suits(self.terms.qp_type) {
+        if !packet.bth.opcode.suits(self.terms.qp_type) {
             return Err(Dropped::BadOpcode);
         } else if !self.is_receiving() || is_rtr && role == Role::Requester {
             return Err(Dropped::WrongState);
@@ -58,6 +58,7 @@ impl QueuePair {
         outcome.map_err(|fault| self.drop_for(role, &fault, env, notify))
     }
 
+    #[inline(never)]
     fn receive_datagram(
         &mut self,
         (env, ports): (&mut Env, &Ports),
@@ -65,7 +66,7 @@ impl QueuePair {
         packet: &Packet<'_>,
         notify: Notify<'_>,
     ) -> Result<(), Dropped> {
-        let pkey = packet.headers.bth.pkey();
+        let pkey = packet.bth.pkey();
         let index = match self.terms.qp_type {
             _ if port != self.terms.attr.port() => return Err(Dropped::WrongPeer),
             // QP 1 is in all of its port's partitions.

@@ -17,12 +17,12 @@ impl Responder {
         env: &mut Env,
         packet: &Packet<'_>,
     ) -> Result<(), Fault> {
-        let psn = packet.headers.bth.psn();
+        let psn = packet.bth.psn();
         let follows = psn == core::mem::replace(&mut self.expected, psn.after(1));
-        if packet.place.first || !follows {
+        if packet.place().first || !follows {
             self.partial = None;
         }
-        if !packet.place.first && self.partial.is_none() {
+        if !packet.place().first && self.partial.is_none() {
             return Err(Dropped::OutOfSequence.into());
         }
         let placed =
@@ -45,7 +45,7 @@ impl Responder {
         packet: &Packet<'_>,
         pkey_index: u16,
     ) -> Result<(), Fault> {
-        let deth = packet.headers.deth.ok_or(Dropped::BadOpcode)?;
+        let deth = packet.deth().ok_or(Dropped::BadOpcode)?;
         if deth.qkey() != terms.attr.qkey() {
             return Err(Dropped::BadQkey.into());
         }

@@ -136,7 +136,13 @@ impl<W: Copy> WorkQueue<W> {
         self.entries.get(position).map(|(work, _)| work)
     }
 
-    /// That request, with its bytes.
+    /// The requests, oldest first.
+    #[inline]
+    pub(super) fn works(&self) -> impl Iterator<Item = &W> {
+        self.entries.iter().map(|(work, _)| work)
+    }
+
+    /// The request `position` places behind the oldest, with its bytes.
     #[inline]
     pub(super) fn get(&self, position: usize) -> Option<(&W, Payload<'_>)> {
         let ((work, stored), slot) = (self.entries.get(position)?, self.entries.slot(position));
@@ -159,6 +165,12 @@ impl<W: Copy> WorkQueue<W> {
     #[inline]
     pub(super) fn pop(&mut self) -> Option<W> {
         self.entries.pop().map(|(work, _)| work)
+    }
+
+    /// Forgets the oldest `count`.
+    #[inline]
+    pub(super) fn discard(&mut self, count: usize) {
+        self.entries.discard(count);
     }
 
     pub(super) fn clear(&mut self) {

@@ -7,7 +7,9 @@ use std::{eprintln, vec};
 
 use pcap_file::pcap::PcapReader;
 
-use super::{Kind, Packet};
+use bareverbs_hal::Icrc;
+
+use super::{Headers, Kind, Outline};
 use crate::counters::Dropped;
 
 fn in_package(path: &str) -> PathBuf {
@@ -27,13 +29,30 @@ fn linux_frames() -> Vec<Vec<u8>> {
     captures.iter().flat_map(|path| frames(path)).collect()
 }
 
+fn parse(frame: &[u8]) -> Result<Outline, Dropped> {
+    Outline::parse(frame, Icrc::Checked, |_| true)
+}
+
 /// Parses `frame`, which checks its ICRC, and encodes it again over junk.
 fn round_trip(frame: &[u8]) -> Kind {
-    let Packet { envelope, headers, payload, kind, .. } = Packet::parse(frame, |_| true).unwrap();
-    let mut again = vec![0xa5; envelope.frame_len(&headers, payload.len())];
-    envelope.emit(&mut again, &headers, payload.len(), |to| to.copy_from_slice(payload)).unwrap();
+    let packet = parse(frame).unwrap().packet(frame).unwrap();
+    let headers = Headers {
+        bth: *packet.bth,
+        deth: packet.deth(),
+        reth: packet.reth(),
+        atomic: packet.atomic(),
+        aeth: packet.aeth(),
+        original: packet.original(),
+        word: packet.word(),
+    };
+    let (payload, len) = (packet.payload, packet.payload.len());
+    let prefix = packet.envelope.prefix(headers.form(len)).unwrap();
+    let mut again = vec![0xa5; prefix.frame_len()];
+    prefix
+        .emit(&mut again, (&headers, len), Icrc::Checked, |to| to.copy_from_slice(payload))
+        .unwrap();
     assert_eq!(again, frame);
-    kind
+    packet.kind()
 }
 
 #[test]
@@ -62,7 +81,7 @@ fn a_congestion_notification_from_a_connectx_does_too() {
 fn a_frame_cut_anywhere_is_malformed() {
     for frame in linux_frames() {
         for len in 0..frame.len() {
-            assert_eq!(Packet::parse(&frame[..len], |_| true).unwrap_err(), Dropped::Malformed);
+            assert_eq!(parse(&frame[..len]).unwrap_err(), Dropped::Malformed);
         }
     }
 }
@@ -76,8 +95,23 @@ fn only_the_variant_fields_can_change_unnoticed() {
             if frame[12] == 0x08 { &[40, 41, 46] } else { &[14, 15, 16, 17, 21, 60, 61, 66] };
         for index in 0..frame.len() {
             frame[index] ^= 1;
-            let unnoticed = Packet::parse(&frame, |_| true).is_ok();
+            let unnoticed = parse(&frame).is_ok();
             assert_eq!(unnoticed, index < 12 || variant.contains(&index), "byte {index}");
+            frame[index] ^= 1;
+        }
+    }
+}
+
+#[test]
+fn an_earlier_frames_outline_lets_no_damage_through() {
+    for mut frame in linux_frames() {
+        let outline = parse(&frame).unwrap();
+        let passes =
+            |frame: &[u8]| outline.fits(frame) && outline.check(frame, Icrc::Checked).is_ok();
+        assert!(passes(&frame) && !passes(&frame[..frame.len() - 1]));
+        for index in 0..frame.len() {
+            frame[index] ^= 1;
+            assert!(!passes(&frame), "byte {index}");
             frame[index] ^= 1;
         }
     }

@@ -102,6 +102,17 @@ impl Bth {
     }
 
     #[inline]
+    pub(super) fn before_psn(self) -> [u8; 8] {
+        let [start @ .., _, _, _, _]: [u8; 12] = zerocopy::transmute!(self);
+        start
+    }
+
+    #[inline]
+    pub(super) const fn last_word(&self) -> &U32 {
+        &self.psn
+    }
+
+    #[inline]
     pub(super) const fn pad(&self) -> usize {
         ((self.flags & Self::PAD) >> 4) as usize
     }

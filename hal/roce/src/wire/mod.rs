@@ -2,11 +2,17 @@
 
 #[cfg(test)]
 mod captures;
+mod emit;
+mod envelope;
 mod headers;
 mod icrc;
 mod opcode;
 mod packet;
+mod prefix;
 
+pub(crate) use emit::{Form, Headers};
+pub(crate) use envelope::{Envelope, Ip};
 pub(crate) use headers::{Aeth, AtomicEth, Bth, Deth, Nak, Reth, Syndrome};
 pub(crate) use opcode::{Kind, Opcode, Place};
-pub(crate) use packet::{Envelope, Headers, Ip, Packet};
+pub(crate) use packet::{Outline, Packet};
+pub(crate) use prefix::Prefix;

@@ -134,6 +134,25 @@ impl Opcode {
 }
 
 impl Layout {
+    #[inline]
+    pub(super) const fn is_atomic(self) -> bool {
+        matches!(self.kind, Kind::CompareSwap | Kind::FetchAdd)
+    }
+
+    /// The bytes of headers after the BTH.
+    pub(super) fn len(self) -> usize {
+        let has_original = self.kind == Kind::AtomicAck;
+        let headers = [
+            (self.deth, 8),
+            (self.reth, 16),
+            (self.is_atomic(), 28),
+            (self.aeth, 4),
+            (has_original, 8),
+            (self.word, 4),
+        ];
+        headers.into_iter().map(|(is_there, len)| if is_there { len } else { 0 }).sum()
+    }
+
     const fn of_rc(code: u8) -> Option<Self> {
         let kind = match code {
             0x00..=0x05 => Kind::Send,

@@ -1,247 +1,192 @@
-//! Whole frames: taking one apart, and putting one together.
+//! Taking a frame apart.
 
-use core::net::IpAddr;
+use core::ops::Range;
 
-use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp, VlanTag};
+use bareverbs_hal::Icrc;
+use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp};
 use zerocopy::network_endian::{U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, Immutable, KnownLayout};
 
+use super::envelope::{Envelope, Ip};
 use super::headers::{Aeth, AtomicEth, Bth, Deth, Reth};
-use super::icrc::icrc;
-use super::opcode::{Kind, Place};
+use super::icrc::ICRC_LEN;
+use super::opcode::{Kind, Layout, Place};
+use super::prefix::Prefix;
 use crate::counters::Dropped;
 
-const ICRC_LEN: usize = 4;
+const PSN_LEN: usize = 4;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Ip<'a> {
-    V4(&'a Ipv4),
-    V6(&'a Ipv6),
-}
-
-impl Ip<'_> {
-    #[inline]
-    pub(crate) fn source(self) -> IpAddr {
-        match self {
-            Self::V4(header) => header.source.into(),
-            Self::V6(header) => header.source.into(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn destination(self) -> IpAddr {
-        match self {
-            Self::V4(header) => header.destination.into(),
-            Self::V6(header) => header.destination.into(),
-        }
-    }
-
-    /// The 40 bytes before a datagram's payload in its receive: they end with this header.
-    pub(crate) fn prefix(self) -> [u8; 40] {
-        match self {
-            Self::V4(header) => zerocopy::transmute!([[0u8; 20], zerocopy::transmute!(*header)]),
-            Self::V6(header) => zerocopy::transmute!(*header),
-        }
-    }
-
-    #[inline]
-    const fn len(self) -> usize {
-        match self {
-            Self::V4(_) => size_of::<Ipv4>(),
-            Self::V6(_) => size_of::<Ipv6>(),
-        }
-    }
-}
-
-/// The headers below the transport. On sending, their lengths and checksum are filled in.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Envelope<'a> {
-    pub(crate) ethernet: &'a Ethernet,
-    pub(crate) tag: Option<&'a VlanTag>,
-    pub(crate) ip: Ip<'a>,
-    pub(crate) udp: &'a Udp,
-}
-
-/// The transport's headers, in the order in which they are sent. The opcode says which there are.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Headers<'a> {
-    pub(crate) bth: Bth,
-    pub(crate) deth: Option<&'a Deth>,
-    pub(crate) reth: Option<&'a Reth>,
-    pub(crate) atomic: Option<&'a AtomicEth>,
-    pub(crate) aeth: Option<&'a Aeth>,
-    /// The word that an atomic operation found.
-    pub(crate) original: Option<&'a U64>,
-    /// Immediate data, or a key to invalidate.
-    pub(crate) word: Option<&'a U32>,
-}
-
-impl Headers<'_> {
-    #[inline]
-    pub(crate) const fn new(bth: Bth) -> Self {
-        Self { bth, deth: None, reth: None, atomic: None, aeth: None, original: None, word: None }
-    }
-
-    #[inline]
-    fn len(&self) -> usize {
-        fn of<T>(header: Option<&T>) -> usize {
-            header.map_or(0, size_of_val)
-        }
-        [
-            size_of::<Bth>(),
-            of(self.deth),
-            of(self.reth),
-            of(self.atomic),
-            of(self.aeth),
-            of(self.original),
-            of(self.word),
-        ]
-        .into_iter()
-        .sum()
-    }
-}
-
-/// A received packet whose ICRC is right.
+/// A received packet that has passed the checks of its [`Outline`].
 #[derive(Debug)]
 pub(crate) struct Packet<'a> {
     pub(crate) envelope: Envelope<'a>,
-    pub(crate) headers: Headers<'a>,
-    pub(crate) kind: Kind,
-    pub(crate) place: Place,
+    pub(crate) bth: &'a Bth,
+    layout: Layout,
+    /// The headers between the BTH and the payload.
+    extensions: &'a [u8],
     pub(crate) payload: &'a [u8],
+}
+
+/// Where the parts of a frame are. That follows from its prefix, and so holds for any with the same.
+#[derive(Clone, Debug)]
+pub(crate) struct Outline {
+    prefix: Prefix,
+    is_ipv4: bool,
+    layout: Layout,
+    payload: Range<usize>,
+    /// Where the ICRC ends. Only the link's padding follows.
+    end: usize,
 }
 
 /// Takes a header off the front of `bytes`.
 #[inline]
-fn take<'a, T: FromBytes + KnownLayout + Immutable>(
-    bytes: &mut &'a [u8],
-) -> Result<&'a T, Dropped> {
-    let (header, rest) = T::ref_from_prefix(bytes).map_err(|_| Dropped::Malformed)?;
+fn take<'a, T: FromBytes + KnownLayout + Immutable>(bytes: &mut &'a [u8]) -> Option<&'a T> {
+    let (header, rest) = T::ref_from_prefix(bytes).ok()?;
     *bytes = rest;
-    Ok(header)
+    Some(header)
 }
 
+/// Takes one off the back.
 #[inline]
-fn take_if<'a, T: FromBytes + KnownLayout + Immutable>(
-    present: bool,
-    bytes: &mut &'a [u8],
-) -> Result<Option<&'a T>, Dropped> {
-    present.then(|| take(bytes)).transpose()
+fn take_last<'a, T: FromBytes + KnownLayout + Immutable>(bytes: &mut &'a [u8]) -> Option<&'a T> {
+    let (rest, header) = T::ref_from_suffix(bytes).ok()?;
+    *bytes = rest;
+    Some(header)
 }
 
-impl<'a> Packet<'a> {
-    /// `is_ours` sees the addresses before the CRC is worked out, since that is most of the cost.
-    #[inline]
+impl Outline {
+    /// Checks a frame. `is_ours` sees the addresses before the CRC is worked out, since that is most of
+    /// the cost.
     pub(crate) fn parse(
-        frame: &'a [u8],
+        frame: &[u8],
+        icrc: Icrc,
         is_ours: impl FnOnce(&Envelope<'_>) -> bool,
     ) -> Result<Self, Dropped> {
-        let (ethernet, tag, frame) = Ethernet::parse(frame).ok_or(Dropped::Malformed)?;
+        let (ethernet, tag, packet) = Ethernet::parse(frame).ok_or(Dropped::Malformed)?;
         let network = match tag.map_or(ethernet.ether_type, |tag| tag.ether_type) {
-            Ethernet::IPV4 => Ipv4::parse(frame).map(|(ip, rest)| (Ip::V4(ip), ip.protocol, rest)),
-            Ethernet::IPV6 => Ipv6::parse(frame).map(|(ip, rest)| (Ip::V6(ip), ip.protocol, rest)),
+            Ethernet::IPV4 => Ipv4::parse(packet).map(|(ip, rest)| (Ip::V4(ip), ip.protocol, rest)),
+            Ethernet::IPV6 => Ipv6::parse(packet).map(|(ip, rest)| (Ip::V6(ip), ip.protocol, rest)),
             _ => return Err(Dropped::OtherProtocol),
         };
         let (ip, protocol, datagram) = network.ok_or(Dropped::Malformed)?;
+        if protocol != Udp::PROTOCOL {
+            return Err(Dropped::OtherProtocol);
+        }
         let mut rest = datagram;
-        let udp = take_if::<Udp>(protocol == Udp::PROTOCOL, &mut rest)?;
-        let udp = udp
-            .filter(|udp| udp.destination_port == Udp::ROCE_PORT)
-            .ok_or(Dropped::OtherProtocol)?;
-        let envelope = Envelope { ethernet, tag, ip, udp };
-        if !is_ours(&envelope) {
+        let udp: &Udp = take(&mut rest).ok_or(Dropped::Malformed)?;
+        if udp.destination_port != Udp::ROCE_PORT {
+            return Err(Dropped::OtherProtocol);
+        } else if !is_ours(&Envelope { ethernet, tag, ip, udp }) {
             return Err(Dropped::OtherAddress);
         }
-        let bth: &Bth = take(&mut rest)?;
-        let (mut rest, sent_icrc) =
-            rest.split_last_chunk::<ICRC_LEN>().ok_or(Dropped::Malformed)?;
-        if usize::from(udp.len) != datagram.len() || datagram.len() % 4 != 0 {
+        let bth: &Bth = take(&mut rest).ok_or(Dropped::Malformed)?;
+        if usize::from(udp.len) != datagram.len() || datagram.len() % 4 != 0 || rest.is_empty() {
             return Err(Dropped::Malformed);
         }
-        let covered = frame.get(..ip.len().wrapping_add(datagram.len()).wrapping_sub(ICRC_LEN));
-        if icrc(covered.ok_or(Dropped::Malformed)?, matches!(ip, Ip::V4(_))) != *sent_icrc {
-            return Err(Dropped::BadIcrc);
-        }
+        let below_udp = frame.len().wrapping_sub(packet.len()).wrapping_add(ip.len());
+        let (end, is_ipv4) = (below_udp.wrapping_add(datagram.len()), matches!(ip, Ip::V4(_)));
+        let after_bth = end.wrapping_sub(rest.len());
+        let start = frame.get(..after_bth.wrapping_sub(PSN_LEN));
+        let prefix = start.and_then(|start| Prefix::new(start, frame.len(), is_ipv4));
+        let prefix = prefix.ok_or(Dropped::Malformed)?;
+        check_icrc(&prefix, frame, end, icrc)?;
+
         let layout = bth.opcode.layout().ok_or(Dropped::BadOpcode)?;
-        let headers = Headers {
-            bth: *bth,
-            deth: take_if(layout.deth, &mut rest)?,
-            reth: take_if(layout.reth, &mut rest)?,
-            atomic: take_if(matches!(layout.kind, Kind::CompareSwap | Kind::FetchAdd), &mut rest)?,
-            aeth: take_if(layout.aeth, &mut rest)?,
-            original: take_if(layout.kind == Kind::AtomicAck, &mut rest)?,
-            word: take_if(layout.word, &mut rest)?,
-        };
-        let is_sound = bth.version() == 0 && (layout.payload || rest.is_empty());
-        let payload =
-            rest.len().checked_sub(bth.pad()).and_then(|len| rest.get(..len)).filter(|_| is_sound);
-        Ok(Self {
-            envelope,
-            headers,
-            kind: layout.kind,
-            place: layout.place,
-            payload: payload.ok_or(Dropped::Malformed)?,
-        })
-    }
-}
-
-/// Puts a header, if there is one, at the front of `room`.
-#[inline]
-fn put<T: IntoBytes + Immutable>(room: &mut &mut [u8], header: Option<&T>) -> Option<()> {
-    header.map_or(Some(()), |header| header.write_to(room.split_off_mut(..size_of::<T>())?).ok())
-}
-
-impl Envelope<'_> {
-    /// The length of the frame for these headers and `payload_len` bytes.
-    #[inline]
-    pub(crate) fn frame_len(&self, headers: &Headers<'_>, payload_len: usize) -> usize {
-        let fixed = const { size_of::<Ethernet>() + size_of::<Udp>() + ICRC_LEN };
-        let tag = self.tag.map_or(0, size_of_val);
-        [fixed, tag, self.ip.len(), headers.len(), payload_len.wrapping_add(3) & !3]
-            .into_iter()
-            .sum()
-    }
-
-    /// Writes a whole frame, with `fill` writing its payload. Gives `None` if `frame` does not have
-    /// the [right length](Self::frame_len).
-    #[inline]
-    pub(crate) fn emit(
-        &self,
-        frame: &mut [u8],
-        headers: &Headers<'_>,
-        payload_len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> Option<()> {
-        let mut packet = frame;
-        put(&mut packet, Some(self.ethernet))?;
-        put(&mut packet, self.tag)?;
-        let datagram_len = u16::try_from(packet.len().checked_sub(self.ip.len())?).ok()?;
-        let (covered, icrc_field) = packet.split_last_chunk_mut::<ICRC_LEN>()?;
-        let room = &mut &mut *covered;
-        match self.ip {
-            Ip::V4(&(mut header)) => {
-                header.finish(datagram_len);
-                put(room, Some(&header))
-            }
-            Ip::V6(header) => {
-                put(room, Some(&Ipv6 { payload_len: datagram_len.into(), ..*header }))
-            }
-        }?;
-        put(room, Some(&Udp { len: datagram_len.into(), ..*self.udp }))?;
-        put(room, Some(&headers.bth.with_pad(payload_len.wrapping_neg())))?;
-        put(room, headers.deth)?;
-        put(room, headers.reth)?;
-        put(room, headers.atomic)?;
-        put(room, headers.aeth)?;
-        put(room, headers.original)?;
-        put(room, headers.word)?;
-        // The pad is within the last word, which the payload then partly covers.
-        if let Some(last) = room.last_chunk_mut::<4>() {
-            *last = [0; 4];
+        let (first, padded_end) =
+            (after_bth.wrapping_add(layout.len()), end.wrapping_sub(ICRC_LEN));
+        let payload = first..padded_end.wrapping_sub(bth.pad());
+        if bth.version() != 0
+            || payload.start > payload.end
+            || !layout.payload && first != padded_end
+        {
+            return Err(Dropped::Malformed);
         }
-        fill(room.get_mut(..payload_len)?);
-        // Over the frame, not the source: registered memory may have changed since it was copied.
-        *icrc_field = icrc(covered, matches!(self.ip, Ip::V4(_)));
-        Some(())
+        Ok(Self { prefix, is_ipv4, layout, payload, end })
+    }
+
+    pub(crate) const fn kind(&self) -> Kind {
+        self.layout.kind
+    }
+
+    /// Whether [`parse`](Self::parse) would give this for `frame` too, if its ICRC is right and the
+    /// port still has the same addresses.
+    #[inline]
+    pub(crate) fn fits(&self, frame: &[u8]) -> bool {
+        self.prefix.starts(frame)
+    }
+
+    /// The one check that is left for a frame that [fits](Self::fits).
+    #[inline]
+    pub(crate) fn check(&self, frame: &[u8], icrc: Icrc) -> Result<(), Dropped> {
+        check_icrc(&self.prefix, frame, self.end, icrc)
+    }
+
+    /// The parts of a frame that was checked.
+    #[inline]
+    pub(crate) fn packet<'a>(&self, frame: &'a [u8]) -> Option<Packet<'a>> {
+        let (headers, payload) =
+            frame.get(..self.payload.end)?.split_at_checked(self.payload.start)?;
+        let (mut rest, extensions) =
+            headers.split_at_checked(self.prefix.len().wrapping_add(PSN_LEN))?;
+        let rest = &mut rest;
+        let (ethernet, bth, udp) = (take(rest)?, take_last(rest)?, take_last(rest)?);
+        let ip = if self.is_ipv4 { Ip::V4(take_last(rest)?) } else { Ip::V6(take_last(rest)?) };
+        let envelope = Envelope { ethernet, tag: take(rest), ip, udp };
+        Some(Packet { envelope, bth, layout: self.layout, extensions, payload })
+    }
+}
+
+#[inline]
+fn check_icrc(prefix: &Prefix, frame: &[u8], end: usize, icrc: Icrc) -> Result<(), Dropped> {
+    if matches!(icrc, Icrc::Written | Icrc::Omitted) {
+        return Ok(());
+    }
+    match frame.get(prefix.len()..end).and_then(<[u8]>::split_last_chunk) {
+        Some((covered, sent)) if prefix.crc.finish(covered) == *sent => Ok(()),
+        _ => Err(Dropped::BadIcrc),
+    }
+}
+
+impl<'a> Packet<'a> {
+    #[inline]
+    pub(crate) const fn kind(&self) -> Kind {
+        self.layout.kind
+    }
+
+    #[inline]
+    pub(crate) const fn place(&self) -> Place {
+        self.layout.place
+    }
+
+    #[inline]
+    pub(crate) fn deth(&self) -> Option<&'a Deth> {
+        take(&mut { self.extensions }).filter(|_| self.layout.deth)
+    }
+
+    #[inline]
+    pub(crate) fn reth(&self) -> Option<&'a Reth> {
+        take(&mut { self.extensions }).filter(|_| self.layout.reth)
+    }
+
+    #[inline]
+    pub(crate) fn atomic(&self) -> Option<&'a AtomicEth> {
+        take(&mut { self.extensions }).filter(|_| self.layout.is_atomic())
+    }
+
+    #[inline]
+    pub(crate) fn aeth(&self) -> Option<&'a Aeth> {
+        take(&mut { self.extensions }).filter(|_| self.layout.aeth)
+    }
+
+    /// The word that an atomic operation found.
+    #[inline]
+    pub(crate) fn original(&self) -> Option<&'a U64> {
+        take_last(&mut { self.extensions }).filter(|_| self.layout.kind == Kind::AtomicAck)
+    }
+
+    /// Immediate data, or a key to invalidate.
+    #[inline]
+    pub(crate) fn word(&self) -> Option<&'a U32> {
+        take_last(&mut { self.extensions }).filter(|_| self.layout.word)
     }
 }

@@ -3,12 +3,12 @@
 use std::mem;
 
 use bareverbs::Qpn;
-use bareverbs_hal::MacAddr;
+use bareverbs_hal::{Icrc, MacAddr};
 
 use super::state::Card;
 use crate::counters::Dropped;
 use crate::ifc::array;
-use crate::wire::Packet;
+use crate::wire::Outline;
 
 /// The queues wait while this many frames wait for the link.
 const MAX_EGRESS: usize = 64;
@@ -31,12 +31,14 @@ impl Card {
 
     /// Says whether the frame was for the transport.
     fn receive_roce(&mut self, frame: &[u8]) -> bool {
+        let outline =
+            Outline::parse(frame, Icrc::Checked, |it| self.own.addresses.is_addressed_by(it));
         let packet =
-            match Packet::parse(frame, |envelope| self.own.addresses.is_addressed_by(envelope)) {
+            match outline.and_then(|outline| outline.packet(frame).ok_or(Dropped::Malformed)) {
                 Ok(packet) => packet,
                 Err(why) => return matches!(why, Dropped::BadIcrc | Dropped::BadOpcode),
             };
-        let (ip, qpn) = (packet.envelope.ip.destination(), packet.headers.bth.qpn());
+        let (ip, qpn) = (packet.envelope.ip.destination(), packet.bth.qpn());
         let qps = match qpn {
             Qpn::MULTICAST => self.own.addresses.members(ip),
             _ if ip.is_multicast() => Vec::new(),

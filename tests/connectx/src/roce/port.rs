@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use bareverbs::{AddressVector, Error, Mtu, Pkey, Port, Result, Status};
 use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp, VlanTag};
-use bareverbs_hal::{Link, LinkBusy, MacAddr, VlanId};
+use bareverbs_hal::{Icrc, Link, LinkBusy, MacAddr, VlanId};
 
 use crate::counters::Counters;
 use crate::wire::{Envelope, Headers, Ip};
@@ -80,7 +80,7 @@ impl Route {
         ports.staged.ok_or(Error::new(Status::InvalidParameter, "path"))
     }
 
-    fn envelope(&self) -> Envelope<'_> {
+    pub(crate) fn envelope(&self) -> Envelope<'_> {
         let ip = match &self.network {
             Network::V4(header) => Ip::V4(header),
             Network::V6(header) => Ip::V6(header),
@@ -165,8 +165,10 @@ impl<L: Link> Wire<'_, L> {
         let (envelope, payload_len) = (self.route.envelope(), payload_len as usize);
         let source_port = self.link.udp_source_port().map_or(envelope.udp.source_port, Into::into);
         let envelope = Envelope { udp: &Udp { source_port, ..*envelope.udp }, ..envelope };
-        let len = envelope.frame_len(headers, payload_len);
-        self.link.transmit(len, |frame| _ = envelope.emit(frame, headers, payload_len, fill))
+        let prefix = envelope.prefix(headers.form(payload_len)).ok_or(LinkBusy)?;
+        self.link.transmit(prefix.frame_len(), |frame| {
+            prefix.emit(frame, (headers, payload_len), Icrc::Checked, fill);
+        })
     }
 }
 

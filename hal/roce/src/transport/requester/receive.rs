@@ -22,15 +22,15 @@ impl Requester {
         packet: &Packet<'_>,
     ) -> Result<(), Fault> {
         let outstanding = self.ahead(self.frontier);
-        let earlier = packet.headers.bth.psn().since(self.oldest.psn);
+        let earlier = packet.bth.psn().since(self.oldest.psn);
         let earlier = earlier.filter(|&earlier| earlier < outstanding).ok_or(Dropped::Stale)?;
-        let syndrome = packet.headers.aeth.map_or(Some(Syndrome::Ack), |aeth| aeth.syndrome());
+        let syndrome = packet.aeth().map_or(Some(Syndrome::Ack), |aeth| aeth.syndrome());
         let syndrome =
-            syndrome.filter(|&syndrome| packet.kind == Kind::Ack || syndrome == Syndrome::Ack);
+            syndrome.filter(|&syndrome| packet.kind() == Kind::Ack || syndrome == Syndrome::Ack);
         let syndrome = syndrome.ok_or(Dropped::Malformed)?;
 
         // Every response acknowledges the packets before its own, and a plain ACK its own too.
-        let is_plain = packet.kind == Kind::Ack && syndrome == Syndrome::Ack;
+        let is_plain = packet.kind() == Kind::Ack && syndrome == Syndrome::Ack;
         if !self.acknowledge(terms, env, earlier.wrapping_add(is_plain.into())) {
             self.on_loss(terms, &mut env.cqs)?;
             return Err(Dropped::OutOfSequence.into());
@@ -53,37 +53,43 @@ impl Requester {
     /// Takes the oldest `packets` as delivered, and says whether that held for all of them. It stops
     /// at a read or atomic, whose own response must then have been lost.
     #[inline]
-    fn acknowledge(&mut self, terms: &Terms, env: &mut Env, mut packets: u32) -> bool {
-        let (start, mut unreported) = (self.oldest.psn, None);
-        while packets > 0 {
-            let Some(work) = self.queue.work(0).filter(|work| !work.is_answered()) else {
+    fn acknowledge(&mut self, terms: &Terms, env: &mut Env, packets: u32) -> bool {
+        // `left` counts from the start of the first request that is not finished.
+        let (mut left, mut finished, mut unreported) =
+            (packets.wrapping_add(self.oldest.packet), 0usize, None);
+        let mut undelivered = 0;
+        for work in self.queue.works() {
+            if work.is_answered() {
+                undelivered = left.min(packets);
                 break;
-            };
-            let delivered = packets.min(work.packets.wrapping_sub(self.oldest.packet));
-            packets = packets.wrapping_sub(delivered);
-            match self.advance(delivered) {
-                Some(done) if done.signal == Signal::Always => {
+            }
+            let Some(rest) = left.checked_sub(work.packets) else { break };
+            (left, finished) = (rest, finished.wrapping_add(1));
+            match work.signal {
+                Signal::Always => {
                     unreported = None;
-                    done.complete(terms, &mut env.cqs);
+                    work.complete(terms, &mut env.cqs);
                 }
-                Some(done) if done.signal == Signal::Lazily => unreported = Some(done),
-                _ => {}
+                Signal::Lazily => unreported = Some(work),
+                Signal::Never => {}
             }
         }
-        if let Some(done) = unreported {
-            done.complete(terms, &mut env.cqs);
-        }
-        if self.oldest.psn != start {
+        unreported.into_iter().for_each(|work| work.complete(terms, &mut env.cqs));
+        if undelivered < packets {
+            self.queue.discard(finished);
+            self.next.request = self.next.request.saturating_sub(finished);
+            self.oldest.psn = self.oldest.psn.after(packets.wrapping_sub(undelivered));
+            self.oldest.packet = left.wrapping_sub(undelivered);
             self.after_progress(terms, env);
         }
-        packets == 0
+        undelivered == 0
     }
 
-    /// Moves `oldest` on within its request, and gives the request if that finishes it.
+    /// Moves `oldest` on by a packet, and gives its request if that finishes it.
     #[inline]
-    fn advance(&mut self, packets: u32) -> Option<Work> {
-        self.oldest.psn = self.oldest.psn.after(packets);
-        self.oldest.packet = self.oldest.packet.wrapping_add(packets);
+    fn advance(&mut self) -> Option<Work> {
+        self.oldest.psn = self.oldest.psn.after(1);
+        self.oldest.packet = self.oldest.packet.wrapping_add(1);
         if self.oldest.packet < self.queue.work(0)?.packets {
             return None;
         }
@@ -109,7 +115,7 @@ impl Requester {
     #[inline]
     fn on_data(&mut self, terms: &Terms, env: &mut Env, packet: &Packet<'_>) -> Result<(), Fault> {
         let (work, list) = self.queue.target().ok_or(Dropped::Stale)?;
-        let original = packet.headers.original.map(|word| word.get().to_ne_bytes());
+        let original = packet.original().map(|word| word.get().to_ne_bytes());
         let data = original.as_ref().map_or(packet.payload, |word| word);
         let offset = terms.bytes(self.oldest.packet);
         // A read that was asked for again mixes two runs of first, middle and last, so only the
@@ -126,7 +132,7 @@ impl Requester {
             Some(list) => list.write(offset, data),
             None => return Err(self.fail(terms, &mut env.cqs, Status::LocalProtectionError)),
         }
-        if let Some(done) = self.advance(1).filter(|done| done.signal != Signal::Never) {
+        if let Some(done) = self.advance().filter(|done| done.signal != Signal::Never) {
             done.complete(terms, &mut env.cqs);
         }
         if self.oldest.packet.checked_rem(self.read_part()) == Some(0) {

@@ -49,7 +49,7 @@ impl<'a> Source<'a> {
     }
 
     /// Fills `to` with the bytes from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&self, offset: u32, to: &mut [u8]) {
         match self {
             Self::Segments(list) => list.read(offset, to),
@@ -146,7 +146,7 @@ impl Requester {
     }
 
     /// Sends the next packet of a send or a write, on either connected transport.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send_part<L: Link>(
         &self,
         terms: &Terms,
@@ -184,6 +184,7 @@ impl Requester {
     }
 
     /// Asks for an atomic operation, or for the rest of a part of a read. Gives the PSNs that takes.
+    #[inline(never)]
     fn send_fetch<L: Link>(
         &self,
         terms: &Terms,

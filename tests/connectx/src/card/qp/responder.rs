@@ -17,17 +17,17 @@ const IPV4: u32 = 2 << 24;
 
 /// Whether the QP will put the packet in a receive. An SRQ must lose none to one that it drops.
 fn needs_receive(qp: &Qp, packet: &Packet<'_>) -> bool {
-    let (headers, qp_type) = (&packet.headers, qp.transport.qp_type());
-    let consumes = match packet.kind {
-        Kind::Send | Kind::SendInvalidate => packet.place.first,
-        kind => kind == Kind::Write && headers.word.is_some(),
+    let qp_type = qp.transport.qp_type();
+    let consumes = match packet.kind() {
+        Kind::Send | Kind::SendInvalidate => packet.place().first,
+        kind => kind == Kind::Write && packet.word().is_some(),
     };
-    let is_expected = || match (qp_type, headers.deth) {
-        (QpType::Rc, _) => headers.bth.psn() == qp.transport.query().recv_psn(),
+    let is_expected = || match (qp_type, packet.deth()) {
+        (QpType::Rc, _) => packet.bth.psn() == qp.transport.query().recv_psn(),
         (_, Some(deth)) => deth.qkey() == qp.transport.query().qkey(),
         _ => true,
     };
-    consumes && qp.transport.is_receiving() && headers.bth.opcode.suits(qp_type) && is_expected()
+    consumes && qp.transport.is_receiving() && packet.bth.opcode.suits(qp_type) && is_expected()
 }
 
 /// What a receive's CQE says of its last packet.
@@ -36,12 +36,11 @@ fn arrival(qp: &Qp, packet: &Packet<'_>) -> Cqe {
     let is_gsi = qp.transport.qp_type() == QpType::Gsi;
     Cqe {
         source: packet
-            .headers
-            .deth
+            .deth()
             .map_or(network, |deth| HAS_HEADER | network | deth.source_qpn().get()),
-        immediate: if is_gsi { packet.headers.bth.pkey().get().into() } else { 0 },
+        immediate: if is_gsi { packet.bth.pkey().get().into() } else { 0 },
         vlan: packet.envelope.tag.map(|tag| tag.control.get()),
-        is_solicited: packet.headers.bth.is_solicited(),
+        is_solicited: packet.bth.is_solicited(),
         ..Cqe::default()
     }
 }
@@ -56,7 +55,7 @@ impl Card {
             _ => qp.pd(),
         };
         let is_big_endian =
-            packet.kind == Kind::AtomicAck && !self.firmware.settings.has_host_atomics;
+            packet.kind() == Kind::AtomicAck && !self.firmware.settings.has_host_atomics;
         let reverses = is_big_endian && cfg!(target_endian = "little");
         self.env.memory.scope = Scope { local_pd, remote_pd: qp.pd(), reverses };
         let mut notices = Vec::new();
