@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bareverbs::{Arena, Capacity, DeviceSelector, Gid, Guid, Port};
 use bareverbs_hal::HostAddress;
@@ -101,6 +102,7 @@ pub struct Options {
     /// The probability, and the seed.
     pub(super) loss: Option<(f64, u64)>,
     has_link_local: bool,
+    ack_delay: Duration,
     link_mtu: Option<u16>,
 }
 
@@ -115,6 +117,7 @@ impl Options {
             joins_capture: false,
             loss: None,
             has_link_local: false,
+            ack_delay: Duration::ZERO,
             link_mtu: None,
         }
     }
@@ -160,6 +163,13 @@ impl Options {
     #[must_use]
     pub const fn with_link_local(mut self, has_link_local: bool) -> Self {
         self.has_link_local = has_link_local;
+        self
+    }
+
+    /// Sets the software adapter's [delay for acknowledgements](Config::with_ack_delay); zero otherwise.
+    #[must_use]
+    pub const fn with_ack_delay(mut self, delay: Duration) -> Self {
+        self.ack_delay = delay;
         self
     }
 
@@ -317,8 +327,11 @@ impl Options {
             }?;
         }
         let source = link.as_fd().try_clone_to_owned()?;
-        let config =
-            Config::new(self.capacity).with_name(SOFTWARE_ADAPTER).with_neighbours(NEIGHBOURS);
+        let config = Config::new(self.capacity)
+            .with_name(SOFTWARE_ADAPTER)
+            .with_neighbours(NEIGHBOURS)
+            .with_ack_delay(self.ack_delay);
+        let config = link.window().map_or(config, |packets| config.with_window(packets));
         let mut device = bareverbs_roce::open(link, address, seed()?, &config, Arena::heap())?;
         if self.has_link_local && device.query_gid(Port::FIRST, 0)? == Gid::ZERO {
             device.view().add_address(Port::FIRST, HostAddress::link_local(mac_for(address)))?;

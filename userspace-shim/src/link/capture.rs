@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use bareverbs::provider::Tenancy;
-use bareverbs_hal::{Link, LinkBusy, MacAddr};
+use bareverbs_hal::{Icrc, Link, LinkBusy, MacAddr};
 
 use super::refusal::cannot;
 use crate::pcap::Recorder;
@@ -136,6 +136,14 @@ impl<L: Link> Link for Capture<L> {
     #[inline]
     fn udp_source_port(&self) -> Option<u16> {
         self.link.udp_source_port()
+    }
+
+    #[inline]
+    fn icrc(&self) -> Icrc {
+        match self.link.icrc() {
+            Icrc::Omitted if self.recorder.is_some() => Icrc::Written,
+            icrc => icrc,
+        }
     }
 
     #[inline]

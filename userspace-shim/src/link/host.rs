@@ -5,10 +5,15 @@ use std::path::Path;
 use std::{fmt, io};
 
 use bareverbs::provider::Tenancy;
-use bareverbs_hal::{Link, LinkBusy, MacAddr};
+use bareverbs_hal::{Icrc, Link, LinkBusy, MacAddr};
 
 use super::loss::Loss;
 use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink};
+
+/// The adapter takes in 64 frames before it acknowledges any, so one burst is not enough to keep both
+/// ends busy.
+const SHORTEST_WINDOW: u32 = 64;
+const LONGEST_WINDOW: u32 = 256;
 
 /// Any of this module's links, with a capture if one is asked for. Get one from
 /// [`LinkSpec::open`](super::LinkSpec::open), or from a link with `into`.
@@ -95,6 +100,16 @@ impl HostLink {
         }
     }
 
+    /// How many packets a QP can have in flight without overrunning a peer like itself, if it knows.
+    pub(crate) fn window(&self) -> Option<u32> {
+        match &self.0.get_ref().any {
+            // A full ring holds the sender back.
+            Any::Shm(_) => Some(LONGEST_WINDOW),
+            Any::Udp(link) => Some(link.room().clamp(SHORTEST_WINDOW, LONGEST_WINDOW)),
+            _ => None,
+        }
+    }
+
     /// What it has sent, received and dropped.
     pub fn counters(&self) -> LinkCounters {
         let Lossy { any, loss } = self.0.get_ref();
@@ -144,6 +159,11 @@ macro_rules! pass_on {
             #[inline]
             fn udp_source_port(&self) -> Option<u16> {
                 $by!(self, link => link.udp_source_port())
+            }
+
+            #[inline]
+            fn icrc(&self) -> Icrc {
+                $by!(self, link => link.icrc())
             }
 
             #[inline]

@@ -61,7 +61,12 @@ impl QemuLink {
         }
         let (receiver, sender) = (bind(local, &own)?, UnixDatagram::unbound()?);
         size_buffers(sender.as_fd());
-        let cable = Cable { file: SocketFile { id: file_id(&path), path }, receiver, sender, peer };
+        let cable = Cable {
+            file: SocketFile { id: file_id(&path), path, opener: std::process::id() },
+            receiver,
+            sender,
+            peer,
+        };
         let lens = frame_lens(mtu);
         Ok(Self { channel: Channel::new(cable, Inbox::new(lens.clone(), *lens.end()))?, mac, mtu })
     }
@@ -126,11 +131,13 @@ fn file_id(path: &Path) -> Option<(u64, u64)> {
 struct SocketFile {
     path: PathBuf,
     id: Option<(u64, u64)>,
+    /// A child that drops its copy must leave the file to its parent.
+    opener: u32,
 }
 
 impl Drop for SocketFile {
     fn drop(&mut self) {
-        if file_id(&self.path) == self.id {
+        if std::process::id() == self.opener && file_id(&self.path) == self.id {
             _ = fs::remove_file(&self.path);
         }
     }

@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use bareverbs_hal::wire::Ethernet;
 use bareverbs_hal::{Link, LinkBusy, MacAddr};
 use rustix::io::Errno;
-use rustix::net::AddressFamily;
+use rustix::net::{AddressFamily, sockopt};
 
 use super::carrier::find_interface;
 use super::channel::{Channel, HEADROOM, Inbox, Medium, Outbox, size_buffers};
@@ -20,6 +20,8 @@ use super::{LinkCounters, tunnel};
 
 /// A base transport header and an ICRC.
 const MIN_PACKET: usize = 16;
+/// With the largest MTU.
+const FULL_PACKET: usize = 4200;
 /// The most that the kernel joins into one message.
 const MAX_MESSAGE: usize = 65_535;
 /// The most ARP answers that wait. The adapter asks again for any more.
@@ -71,6 +73,12 @@ impl UdpLink {
     /// What it has sent, received and dropped.
     pub fn counters(&self) -> LinkCounters {
         self.channel.all_counters()
+    }
+
+    /// How many full packets its socket holds, with half left for the kernel's own use.
+    pub(super) fn room(&self) -> u32 {
+        let bytes = sockopt::socket_recv_buffer_size(&self.channel.medium).unwrap_or(0);
+        u32::try_from(bytes / 2 / self.mtu.min(FULL_PACKET)).unwrap_or(u32::MAX)
     }
 
     #[cold]

@@ -68,22 +68,21 @@ impl Inbound {
         }
     }
 
-    /// Copies a frame from each source in turn, and gives its length.
+    /// Takes a frame from each source in turn.
     #[inline]
     pub(super) fn pop(
         &mut self,
-        into: &mut [u8],
         set: BorrowedFd<'_>,
         counters: &mut LinkCounters,
-    ) -> Option<usize> {
+    ) -> Option<&[u8]> {
         for _ in 0..self.sources.len() {
             let index = if self.turn < self.sources.len() { self.turn } else { 0 };
             let source = self.sources.get_mut(index)?;
             self.turn = index + 1;
-            match source.ring.pop(into) {
+            match source.ring.peek() {
                 Ok(None) if !source.has_gone => {}
                 Ok(None) => self.remove(index, set),
-                Ok(len) => return len,
+                Ok(Some(len)) => return Some(self.sources.get_mut(index)?.ring.take(len)),
                 Err(Corrupt) => {
                     counters.dropped.corrupt += 1;
                     self.remove(index, set);

@@ -17,7 +17,7 @@ use super::claims::Seat;
 use super::ring::{Reader, Writer};
 
 /// Stands for the layout of the rings, and for what is in their frames.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// One caller from every seat.
 const BACKLOG: i32 = 256;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);

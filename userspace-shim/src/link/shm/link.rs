@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, fs, process};
 
 use bareverbs::provider::Tenancy;
-use bareverbs_hal::{Link, LinkBusy, MacAddr};
+use bareverbs_hal::{Icrc, Link, LinkBusy, MacAddr};
 use rustix::event::{Timespec, epoll};
 use rustix::rand::{GetRandomFlags, getrandom};
 
@@ -18,6 +18,7 @@ use super::directory::{Directory, PARENT, check_fabric};
 use super::inbound::Inbound;
 use super::line;
 use super::outbound::Outbound;
+use super::ring::Draft;
 use super::routing::Router;
 use super::tenancy::PortKey;
 use crate::link::LinkCounters;
@@ -50,8 +51,10 @@ pub struct ShmLink {
     set: OwnedFd,
     /// When the sockets are next looked at; `None` for at once.
     next_look: Option<Instant>,
-    received: Box<[u8]>,
-    /// The last frame that was transmitted, and the seats that have yet to get it.
+    /// Where the last frame went. Only the filled frame says which ring it is for, so it is filled in
+    /// that one, and copied if it is for another.
+    likely: Seat,
+    /// A frame that had to be copied, and the seats that have yet to get it.
     frame: Box<[u8]>,
     frame_len: usize,
     owed: Vec<Seat>,
@@ -100,12 +103,12 @@ impl ShmLink {
             inbound: Inbound::new(listener),
             outbound: Outbound::new(claims.seat),
             router: Router::new(mac),
+            likely: claims.seat,
             claims,
             directory,
             fabric: fabric.into(),
             set,
             next_look: None,
-            received: vec![0; MAX_FRAME].into(),
             frame: vec![0; MAX_FRAME].into(),
             frame_len: 0,
             owed: Vec::new(),
@@ -134,6 +137,11 @@ impl ShmLink {
     /// Gives the last frame to the seats that have room, and says whether all have it.
     #[inline]
     fn deliver(&mut self) -> bool {
+        self.owed.is_empty() || self.deliver_copies()
+    }
+
+    #[inline(never)]
+    fn deliver_copies(&mut self) -> bool {
         let Self { owed, outbound, directory, fabric, set, counters, .. } = self;
         let (frame, own) = (&self.frame[..self.frame_len], self.claims.seat);
         owed.retain(|&seat| {
@@ -169,9 +177,9 @@ impl Link for ShmLink {
 
     #[inline]
     fn receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
-        let len = self.inbound.pop(&mut self.received, self.set.as_fd(), &mut self.counters)?;
+        let frame = self.inbound.pop(self.set.as_fd(), &mut self.counters)?;
         self.counters.received += 1;
-        Some(read(&self.received[..len]))
+        Some(read(frame))
     }
 
     #[inline]
@@ -184,10 +192,21 @@ impl Link for ShmLink {
             self.counters.busy += 1;
             return Err(LinkBusy);
         } else {
-            // Only the filled frame says which ring it is for.
-            self.frame_len = len;
-            fill(&mut self.frame[..len]);
-            let is_missed = self.router.route(&self.claims, &self.frame[..len], &mut self.owed);
+            let (mut draft, copy) = (self.outbound.draft(self.likely, len), &mut self.frame[..len]);
+            let frame = draft.as_mut().map_or(&mut *copy, Draft::frame);
+            fill(frame);
+            let is_missed = self.router.route(&self.claims, frame, &mut self.owed);
+            match draft {
+                Some(draft) if self.owed == [self.likely] => {
+                    draft.send();
+                    self.owed.clear();
+                    self.outbound.note_sent(self.likely, &mut self.counters);
+                    return Ok(());
+                }
+                Some(mut draft) => copy.copy_from_slice(draft.frame()),
+                None => {}
+            }
+            (self.frame_len, self.likely) = (len, *self.owed.first().unwrap_or(&self.likely));
             self.counters.dropped.unreachable += u64::from(is_missed && self.owed.is_empty());
             self.deliver();
         }
@@ -208,6 +227,11 @@ impl Link for ShmLink {
         } else {
             self.claims.release(Topic::Members(group), self.claims.seat.0);
         }
+    }
+
+    #[inline]
+    fn icrc(&self) -> Icrc {
+        Icrc::Omitted
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::claims::Seat;
 use super::line::Line;
-use super::ring::{Corrupt, Writer};
+use super::ring::{Corrupt, Draft, Writer};
 use crate::link::LinkCounters;
 
 /// How long a full ring may hold up the frames for everyone else.
@@ -36,8 +36,25 @@ impl Outbound {
         &mut self.sinks[usize::from(seat.0)]
     }
 
-    /// Sends or drops a frame, and says so, unless it has to wait for room.
+    /// The place of the next frame for `seat`, if it has been dialled and has room. Follow a send
+    /// with [`note_sent`](Self::note_sent).
     #[inline]
+    pub(super) fn draft(&mut self, seat: Seat, len: usize) -> Option<Draft<'_>> {
+        self.slot(seat).as_mut()?.ring.draft(len).ok()?
+    }
+
+    #[inline]
+    pub(super) fn note_sent(&mut self, seat: Seat, counters: &mut LinkCounters) {
+        counters.sent += 1;
+        if let Some(sink) = self.slot(seat) {
+            sink.full_since = None;
+            if !std::mem::replace(&mut sink.is_written, true) {
+                self.written.push(seat);
+            }
+        }
+    }
+
+    /// Sends or drops a frame, and says so, unless it has to wait for room.
     pub(super) fn push(
         &mut self,
         (seat, path): (Seat, impl FnOnce() -> PathBuf),
@@ -53,13 +70,7 @@ impl Outbound {
             return true;
         };
         match sink.ring.push(frame) {
-            Ok(true) => {
-                counters.sent += 1;
-                sink.full_since = None;
-                if !std::mem::replace(&mut sink.is_written, true) {
-                    self.written.push(seat);
-                }
-            }
+            Ok(true) => self.note_sent(seat, counters),
             Ok(false) if sink.full_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {
                 return false;
             }

@@ -3,6 +3,12 @@
 //! A record starts on a cache line with the length of its frame, which the writer sets last; zero
 //! means that there is none yet. So a short frame's arrival costs the reader no look at any index.
 //! Each side keeps its own position, and checks whatever it reads of the other's.
+//!
+//! Frames are written and read in place. So each side trusts the other to leave alone a record that it
+//! has handed over, as it would a MAC. The other is the same user's, who can write this process's memory
+//! anyway.
+
+#![allow(unsafe_code)]
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -15,14 +21,17 @@ use crate::link::sys::shared::SharedMemory;
 /// Nearly twice a QP's window of the largest packets.
 const CAPACITY: u32 = 512 << 10;
 const LINE: u32 = 64;
-const RECORD_HEADER: u32 = 8;
+/// With this, most payloads start on a cache line.
+const RECORD_HEADER: u32 = 10;
+/// The longest frame. One that does not fit before the ring's end goes on into as much spare room.
+const SPARE: usize = 8 << 10;
 
 /// The words after the records. Neighbouring lines are prefetched in pairs, so each has two.
-const TAKEN: usize = CAPACITY as usize;
+const TAKEN: usize = CAPACITY as usize + SPARE;
 const WANTS_FRAMES: usize = TAKEN + 128;
 const WANTS_ROOM: usize = TAKEN + 256;
 
-type Memory = SharedMemory<{ CAPACITY as usize + 4096 }>;
+type Memory = SharedMemory<{ TAKEN + 4096 }>;
 
 /// The other side has written what it cannot have meant.
 #[derive(Debug, PartialEq, Eq)]
@@ -36,10 +45,12 @@ const fn record_len(frame_len: u32) -> u32 {
     (RECORD_HEADER + frame_len).next_multiple_of(LINE)
 }
 
-/// Where the frame of the record at `position` starts, and how much of it lies before the ring's end.
-fn frame_at(position: u32, len: usize) -> (usize, usize) {
-    let start = offset(position.wrapping_add(RECORD_HEADER));
-    (start, len.min(CAPACITY as usize - start))
+const fn frame_at(position: u32) -> usize {
+    offset(position) + RECORD_HEADER as usize
+}
+
+fn checked(frame_len: usize) -> Result<u32, Corrupt> {
+    u32::try_from(frame_len).ok().filter(|_| frame_len <= SPARE).ok_or(Corrupt)
 }
 
 /// Asks for a signal. Either the caller's next look sees the other side's work, or the other side's
@@ -73,9 +84,8 @@ impl Writer {
 
     #[inline]
     pub(super) fn has_room(&mut self, frame_len: usize) -> Result<bool, Corrupt> {
-        let len = u16::try_from(frame_len).map_err(|_| Corrupt)?;
         // The next record's length is cleared with this one.
-        let most_used = CAPACITY - record_len(len.into()) - LINE;
+        let most_used = CAPACITY - record_len(checked(frame_len)?) - LINE;
         if self.written.wrapping_sub(self.taken) > most_used {
             self.taken = self.memory.word(TAKEN).load(Acquire);
         }
@@ -83,22 +93,19 @@ impl Writer {
         if used > CAPACITY { Err(Corrupt) } else { Ok(used <= most_used) }
     }
 
-    /// Says whether there was room. The frame is not empty.
+    /// Lends the place of the next frame, if there is room. The reader sees it only once it is
+    /// [sent](Draft::send).
     #[inline]
+    pub(super) fn draft(&mut self, len: usize) -> Result<Option<Draft<'_>>, Corrupt> {
+        let len32 = checked(len)?;
+        Ok(self.has_room(len)?.then_some(Draft { writer: self, len: len32 }))
+    }
+
+    /// Says whether there was room. The frame is not empty.
     pub(super) fn push(&mut self, frame: &[u8]) -> Result<bool, Corrupt> {
-        if !self.has_room(frame.len())? {
-            return Ok(false);
-        }
-        let len = u32::try_from(frame.len()).map_err(|_| Corrupt)?;
-        let (start, before_end) = frame_at(self.written, frame.len());
-        let next = self.written.wrapping_add(record_len(len));
-        self.memory.word(offset(next)).store(0, Relaxed);
-        self.memory.write(start, &frame[..before_end]);
-        if before_end < frame.len() {
-            self.memory.write(0, &frame[before_end..]);
-        }
-        self.memory.word(offset(self.written)).store(len, Release);
-        self.written = next;
+        let Some(mut draft) = self.draft(frame.len())? else { return Ok(false) };
+        draft.frame().copy_from_slice(frame);
+        draft.send();
         Ok(true)
     }
 
@@ -110,6 +117,29 @@ impl Writer {
 
     pub(super) fn want_room(&self) {
         want(self.memory.word(WANTS_ROOM));
+    }
+}
+
+pub(super) struct Draft<'a> {
+    writer: &'a mut Writer,
+    len: u32,
+}
+
+impl Draft<'_> {
+    #[inline]
+    pub(super) fn frame(&mut self) -> &mut [u8] {
+        // SAFETY: the reader has given these bytes back, or never had them. Only one record at a time
+        // reaches into the spare room.
+        unsafe { self.writer.memory.bytes_mut(frame_at(self.writer.written), self.len as usize) }
+    }
+
+    #[inline]
+    pub(super) fn send(self) {
+        let Writer { memory, written, .. } = self.writer;
+        let next = written.wrapping_add(record_len(self.len));
+        memory.word(offset(next)).store(0, Relaxed);
+        memory.word(offset(*written)).store(self.len, Release);
+        *written = next;
     }
 }
 
@@ -130,21 +160,19 @@ impl Reader {
         self.memory.word(offset(self.taken)).load(Acquire)
     }
 
-    /// Copies the oldest frame out, so that it cannot change while it is parsed, and gives its length.
+    /// The length of the oldest frame.
     #[inline]
-    pub(super) fn pop(&mut self, into: &mut [u8]) -> Result<Option<usize>, Corrupt> {
-        let len = u16::try_from(self.next_len()).map_err(|_| Corrupt)?;
-        if len == 0 {
-            return Ok(None);
-        }
-        let frame = into.get_mut(..len.into()).ok_or(Corrupt)?;
-        let (start, before_end) = frame_at(self.taken, frame.len());
-        self.memory.read(start, &mut frame[..before_end]);
-        if before_end < frame.len() {
-            self.memory.read(0, &mut frame[before_end..]);
-        }
-        self.taken = self.taken.wrapping_add(record_len(len.into()));
-        Ok(Some(frame.len()))
+    pub(super) fn peek(&self) -> Result<Option<u32>, Corrupt> {
+        checked(self.next_len() as usize).map(|len| (len > 0).then_some(len))
+    }
+
+    /// Takes the oldest frame, whose length [`peek`](Self::peek) gave.
+    #[inline]
+    pub(super) fn take(&mut self, len: u32) -> &[u8] {
+        let start = frame_at(self.taken);
+        self.taken = self.taken.wrapping_add(record_len(len));
+        // SAFETY: the writer gets these bytes back only in `finish`, which ends this borrow.
+        unsafe { self.memory.bytes(start, len as usize) }
     }
 
     /// Ends a burst, and says whether the writer has asked for a signal.
@@ -182,15 +210,15 @@ mod tests {
 
     #[test]
     fn frames_of_every_length_come_out_whole_across_the_end() {
-        let ((mut writer, mut reader), mut into) = (ring(), [0; 5000]);
+        let (mut writer, mut reader) = ring();
         let frame = |len: usize| Vec::from_iter((0..len).map(|at| (at * 7 + len).to_le_bytes()[0]));
         let (mut sent, mut received) = (1, 1);
-        while received < into.len() {
-            while sent < into.len() && writer.push(&frame(sent)).unwrap() {
+        while received <= SPARE {
+            while sent <= SPARE && writer.push(&frame(sent)).unwrap() {
                 sent += 1;
             }
-            while let Some(len) = reader.pop(&mut into).unwrap() {
-                assert_eq!(into[..len], frame(received));
+            while let Some(len) = reader.peek().unwrap() {
+                assert_eq!(reader.take(len), frame(received));
                 received += 1;
             }
             assert_eq!(received, sent);
@@ -211,14 +239,14 @@ mod tests {
     #[test]
     fn a_scribbled_ring_is_found_corrupt_or_gives_junk() {
         let (mut dice, mut corrupt, mut junk) = (Dice(1), 0, 0);
-        for limit in [4000, 6000, 1 << 20, 1 << 32] {
+        for limit in [4000, 10_000, 1 << 20, 1 << 32] {
             let (mut writer, mut reader) = ring();
             for at in (0..=WANTS_ROOM).step_by(LINE as usize) {
                 writer.memory.word(at).store(u32::try_from(dice.roll() % limit).unwrap(), Relaxed);
             }
             for _ in 0..1000 {
-                match reader.pop(&mut [0; 4096]) {
-                    Ok(len) => junk += usize::from(len.is_some()),
+                match reader.peek() {
+                    Ok(len) => junk += len.map_or(0, |len| reader.take(len).len()),
                     Err(Corrupt) => corrupt += 1,
                 }
             }

@@ -1,23 +1,21 @@
-//! Memory that another process can change at any time.
+//! Memory that another process has too.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU32;
 
-use bareverbs::provider::{read_shared, write_shared};
 use rustix::fs::{
     MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, ftruncate, memfd_create,
 };
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
-/// `LEN` bytes of a file that cannot shrink. They are only copied or used as atomics, and an access
-/// that is out of bounds panics.
+/// `LEN` bytes of a file that cannot shrink. An access that is out of bounds panics.
 pub(in crate::link) struct SharedMemory<const LEN: usize>(NonNull<u8>);
 
 // SAFETY: a mapping belongs to no thread.
 unsafe impl<const LEN: usize> Send for SharedMemory<LEN> {}
-// SAFETY: every access is atomic.
+// SAFETY: a shared reference only reads, or uses atomics.
 unsafe impl<const LEN: usize> Sync for SharedMemory<LEN> {}
 
 impl<const LEN: usize> SharedMemory<LEN> {
@@ -55,16 +53,22 @@ impl<const LEN: usize> SharedMemory<LEN> {
         unsafe { self.at(offset, size_of::<AtomicU32>()).cast().as_ref() }
     }
 
+    /// # Safety
+    ///
+    /// No process writes to these bytes while they are lent.
     #[inline]
-    pub(in crate::link) fn read(&self, offset: usize, to: &mut [u8]) {
-        // SAFETY: the bytes are within the mapping, into which no slice points.
-        unsafe { read_shared(self.at(offset, to.len()), to) }
+    pub(in crate::link) unsafe fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+        // SAFETY: they are within the mapping, and the caller vouches for the rest.
+        unsafe { NonNull::slice_from_raw_parts(self.at(offset, len), len).as_ref() }
     }
 
+    /// # Safety
+    ///
+    /// No other mapping of these bytes is used while they are lent.
     #[inline]
-    pub(in crate::link) fn write(&self, offset: usize, from: &[u8]) {
-        // SAFETY: the bytes are within the mapping, to which only references to atomics exist.
-        unsafe { write_shared(from, self.at(offset, from.len())) }
+    pub(in crate::link) unsafe fn bytes_mut(&mut self, offset: usize, len: usize) -> &mut [u8] {
+        // SAFETY: they are within the mapping, and the caller vouches for the rest.
+        unsafe { NonNull::slice_from_raw_parts(self.at(offset, len), len).as_mut() }
     }
 }
 
