@@ -2,6 +2,7 @@
 
 use std::env;
 use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 use bareverbs::{Arena, Capacity, Gid, Port};
 use bareverbs_roce::Config;
@@ -23,6 +24,9 @@ const CAPACITY: Capacity = Capacity::host()
     .with_listeners(256)
     .with_endpoints(2048)
     .with_events(4096);
+
+/// Several times what a program that polls takes to reply, and far below any retry timer in use.
+pub(crate) const ACK_DELAY: Duration = Duration::from_micros(20);
 
 #[derive(Default)]
 pub(crate) enum Adapter {
@@ -68,7 +72,10 @@ fn complain(failure: &Failure) {
 
 #[cold]
 fn open() -> Result<HostDevice> {
-    let device = Options::from_env()?.with_capacity(CAPACITY).open(SOFTWARE_ADAPTER)?;
+    let device = Options::from_env()?
+        .with_capacity(CAPACITY)
+        .with_ack_delay(ACK_DELAY)
+        .open(SOFTWARE_ADAPTER)?;
     progress::start(&device)?;
     Ok(device)
 }

@@ -35,8 +35,6 @@ pub(crate) extern "C" fn in_child() {
         if let Some(mut state) = HELD.take()
             && let Some(adapter) = state.adapter.if_open().and_then(|device| device.adapter())
             && let link = adapter.link()
-            // That one would remove the parent's socket file.
-            && !format!("{link:?}").starts_with("QemuLink")
         {
             // SAFETY: nothing leads to this state any more, and it is neither unlocked nor dropped.
             unsafe { ptr::drop_in_place(link) };

@@ -72,6 +72,8 @@ pub(crate) enum Look {
     Empty(RawFd),
     /// This process has no such mailbox. This is the name of the argument.
     Gone(&'static str),
+    /// It had one until just now.
+    Destroyed,
     #[default]
     Failed,
 }
@@ -97,7 +99,7 @@ pub(crate) fn wait_for(name: &str, look: impl Fn() -> Result<Look> + Copy) -> c_
         match found {
             Look::Taken => return 0,
             Look::Failed => return -1,
-            Look::Gone(_) => break,
+            Look::Gone(_) | Look::Destroyed => break,
             Look::Empty(fd) => {
                 let mut byte = 0u8;
                 // SAFETY: there is room for one byte.

@@ -2,13 +2,15 @@
 
 use std::ops::{Deref, DerefMut};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
 
+use bareverbs::Instant;
 use bareverbs_shim::{AnyDevice, now};
 
-use crate::adapter::Adapter;
+use crate::adapter::{ACK_DELAY, Adapter};
 use crate::failure::Result;
+use crate::progress::Watch;
 use crate::{cm, fork, logging, umad, verbs};
 
 #[derive(Default)]
@@ -39,13 +41,18 @@ impl State {
         }
     }
 
+    pub(crate) fn frames_received(&mut self) -> u64 {
+        let adapter = self.adapter.if_open().and_then(|device| device.adapter());
+        adapter.map_or(0, |adapter| adapter.counters().received)
+    }
+
     /// Starts the work that verbs have left, and leaves the rest to the progress thread.
     fn settle(&mut self) {
         let deadline = self.adapter.if_open().and_then(|device| device.deadline());
-        if deadline.is_some_and(|deadline| deadline <= now()) {
+        if deadline.is_some_and(|deadline| deadline == Instant::ZERO || deadline <= now()) {
             self.poll();
         }
-        if let Some(device) = self.adapter.if_open() {
+        if let Some(device) = self.adapter.if_open().filter(|_| !watch().is_standing_by()) {
             device.arm();
         }
     }
@@ -55,6 +62,9 @@ impl State {
 struct Process {
     state: Mutex<State>,
     acknowledged: Condvar,
+    /// The threads that wait for that. It is changed only under the lock.
+    waiters: AtomicU32,
+    watch: Watch,
 }
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
@@ -83,6 +93,9 @@ fn begin() {
             // `exit` may come from a signal handler, on a thread that has the lock.
             let mut tries = (0..1000).inspect(|_| std::thread::yield_now());
             if let Some(mut state) = tries.find_map(|_| process().state.try_lock().ok()) {
+                // The acknowledgement of the last message may still be waiting for a reply.
+                std::thread::sleep(ACK_DELAY);
+                state.poll();
                 cm::disconnect_all(&mut state);
                 state.settle();
             }
@@ -105,26 +118,52 @@ fn begin() {
     }
 }
 
+#[inline]
+pub(crate) fn watch() -> &'static Watch {
+    &process().watch
+}
+
 /// The state. Dropping this starts whatever was posted.
-pub(crate) struct Locked(MutexGuard<'static, State>);
+pub(crate) struct Locked {
+    guard: MutexGuard<'static, State>,
+    settles: bool,
+}
 
 #[inline]
 pub(crate) fn lock() -> Locked {
-    Locked(process().state.lock().unwrap_or_else(PoisonError::into_inner))
+    Locked { guard: process().state.lock().unwrap_or_else(PoisonError::into_inner), settles: true }
+}
+
+/// For a call that sends nothing. If the program is polling, its next poll does whatever is left.
+#[inline]
+pub(crate) fn lock_to_receive() -> Locked {
+    let mut state = lock();
+    state.settles = !watch().is_standing_by();
+    state
 }
 
 /// Locks the state once `is_acknowledged` holds.
 pub(crate) fn lock_when(mut is_acknowledged: impl FnMut(&mut State) -> bool) -> Locked {
-    let Process { state, acknowledged } = process();
+    let Process { state, acknowledged, waiters, .. } = process();
     let guard = state.lock().unwrap_or_else(PoisonError::into_inner);
+    waiters.fetch_add(1, Ordering::Relaxed);
     let guard = acknowledged.wait_while(guard, |state| !is_acknowledged(state));
-    Locked(guard.unwrap_or_else(PoisonError::into_inner))
+    waiters.fetch_sub(1, Ordering::Relaxed);
+    Locked { guard: guard.unwrap_or_else(PoisonError::into_inner), settles: true }
 }
 
 impl Locked {
     /// Has the threads in [`lock_when`] look again.
     pub(crate) fn announce(&self) {
-        process().acknowledged.notify_all();
+        // Notifying is a system call even when nobody waits.
+        if process().waiters.load(Ordering::Relaxed) > 0 {
+            process().acknowledged.notify_all();
+        }
+    }
+
+    /// Unlocks it, for a caller who is about to poll again.
+    pub(crate) fn leave_unsettled(mut self) {
+        self.settles = false;
     }
 }
 
@@ -133,20 +172,21 @@ impl Deref for Locked {
 
     #[inline]
     fn deref(&self) -> &State {
-        &self.0
+        &self.guard
     }
 }
 
 impl DerefMut for Locked {
     #[inline]
     fn deref_mut(&mut self) -> &mut State {
-        &mut self.0
+        &mut self.guard
     }
 }
 
 impl Drop for Locked {
+    #[inline]
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        if self.settles && !std::thread::panicking() {
             self.settle();
         }
     }

@@ -270,7 +270,9 @@ pub(super) unsafe extern "C-unwind" fn rdma_get_cm_event(
         valid(!into.is_null(), "event is NULL")?;
         let mut state = lock();
         let Some(events) = state.cm.channels.get_mut(&channel) else {
-            return Ok(Look::Gone("channel"));
+            // An event thread that has acknowledged the last event races with the program's clean-up.
+            let was_here = state.cm.last_destroyed == Some(channel);
+            return Ok(if was_here { Look::Destroyed } else { Look::Gone("channel") });
         };
         let Some(event) = events.pop() else { return Ok(Look::Empty(events.fd())) };
         state.cm.id(event.owner)?.unacknowledged += 1;

@@ -100,6 +100,7 @@ impl Id {
 pub(crate) struct Tables {
     pub(super) ids: BTreeMap<IdPtr, Id>,
     pub(super) channels: Channels,
+    pub(super) last_destroyed: Option<ChannelPtr>,
     /// The context and the PD that all identifiers share.
     pub(super) shared: Option<(*mut ibv_context, *mut ibv_pd)>,
     /// The PD and the CQ of all stand-in QPs.
@@ -132,6 +133,7 @@ impl Tables {
 
     pub(super) fn destroy_channel(&mut self, channel: ChannelPtr) {
         if self.channels.remove(&channel).is_some() {
+            self.last_destroyed = Some(channel);
             // SAFETY: it was in the table, so `create_channel` made it.
             drop(unsafe { Box::from_raw(channel) });
         }

@@ -12,12 +12,12 @@ use crate::entry::{Errno, Negated, Pointer, entries};
 use crate::failure::{Result, fit, given, valid};
 use crate::ffi::*;
 use crate::object::Object;
-use crate::state::{State, lock};
+use crate::state::{State, lock, lock_to_receive, watch};
 
 /// Programs spread their CQs over these, and some assume that there are several. They are all alike.
 pub(super) const VECTORS: u8 = 16;
 /// After this many empty polls in a row, a peer that shares the core gets a turn.
-const POLLS_PER_YIELD: u32 = 16;
+const POLLS_PER_YIELD: u32 = 64;
 
 /// An `ibv_cq_ex` starts like an `ibv_cq`, so every CQ is one.
 pub(crate) type CqObject = Object<ibv_cq_ex, Queue>;
@@ -91,7 +91,8 @@ fn take(state: &mut State, cq: Cq, into: &mut [MaybeUninit<ibv_wc>]) -> Result<u
 
 /// A program that polls runs the adapter itself, and so does not wait for the progress thread to wake.
 pub(super) fn poll(cq: &CqObject, into: &mut [MaybeUninit<ibv_wc>]) -> Result<usize> {
-    let mut state = lock();
+    let mut state = lock_to_receive();
+    watch().count_poll();
     let mut count = take(&mut state, cq.handle, into)?;
     if count == 0 {
         state.poll();
@@ -152,6 +153,7 @@ entries! {
     }
 
     fn ibv_req_notify_cq(cq: Option<&CqObject>, solicited_only: c_int) -> Errno {
+        watch().call_to_duty();
         let arm = if solicited_only == 0 { Arm::Next } else { Arm::Solicited };
         Ok(lock().device()?.arm_cq(given(cq, "cq")?.handle, arm)?)
     }

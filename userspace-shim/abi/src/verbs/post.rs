@@ -14,7 +14,7 @@ use super::window::{MwObject, bind};
 use crate::entry::{Errno, Out, array, entries};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
-use crate::state::lock;
+use crate::state::{Locked, lock, lock_to_receive};
 
 /// No QP takes more.
 pub(super) const MAX_INLINE: usize = bareverbs::Capacity::host().inline_bytes() as usize;
@@ -51,6 +51,16 @@ unsafe fn segments<'a>(list: *const ibv_sge, count: c_int) -> Result<&'a [Sge]> 
     unsafe { array(list.cast(), fit(count, "num_sge")?, "sg_list") }
 }
 
+/// # Safety
+///
+/// The bytes that it points at can be read.
+#[inline]
+unsafe fn bytes_of(sge: &Sge) -> Result<&[u8]> {
+    let start = ptr::with_exposed_provenance(fit(sge.address(), "addr")?);
+    // SAFETY: the caller vouches for them.
+    unsafe { array(start, sge.byte_len() as usize, "addr") }
+}
+
 /// Adds the bytes that segments point at to `into`, whatever their keys.
 ///
 /// # Safety
@@ -58,10 +68,12 @@ unsafe fn segments<'a>(list: *const ibv_sge, count: c_int) -> Result<&'a [Sge]> 
 /// They can be read.
 unsafe fn gather(list: &[Sge], into: &mut Vec<u8>) -> Result<()> {
     list.iter().try_for_each(|sge| {
-        let (start, len) = (fit(sge.address(), "addr")?, sge.byte_len() as usize);
-        valid(into.len() + len <= MAX_INLINE, "the data is longer than max_inline_data")?;
+        valid(
+            into.len() + sge.byte_len() as usize <= MAX_INLINE,
+            "the data is longer than max_inline_data",
+        )?;
         // SAFETY: the caller vouches for them.
-        into.extend_from_slice(unsafe { array(ptr::with_exposed_provenance(start), len, "addr") }?);
+        into.extend_from_slice(unsafe { bytes_of(sge) }?);
         Ok(())
     })
 }
@@ -124,11 +136,10 @@ unsafe fn send(device: &mut AnyDevice, qp: &QpObject, wr: &ibv_send_wr) -> Resul
         let operation = operation(qp, wr)?;
         let (has_segments, may_be_inline) = payload_of(&operation);
         let list = if has_segments { segments(wr.sg_list, wr.num_sge)? } else { &[] };
-        let payload = if may_be_inline && wr.send_flags & IBV_SEND_INLINE != 0 {
-            gather(list, &mut bytes)?;
-            Payload::Inline(&bytes)
-        } else {
-            Payload::Segments(list)
+        let payload = match list {
+            _ if !may_be_inline || wr.send_flags & IBV_SEND_INLINE == 0 => Payload::Segments(list),
+            [only] => Payload::Inline(bytes_of(only)?),
+            _ => gather(list, &mut bytes).map(|()| Payload::Inline(&bytes))?,
         };
         let has_immediate = matches!(wr.opcode, IBV_WR_SEND_WITH_IMM | IBV_WR_RDMA_WRITE_WITH_IMM);
         let request = SendRequest::new(wr.wr_id, operation, payload)
@@ -145,11 +156,11 @@ unsafe fn send(device: &mut AnyDevice, qp: &QpObject, wr: &ibv_send_wr) -> Resul
 /// `post` gives the next request of a valid list.
 #[inline]
 unsafe fn each<W>(
+    mut state: Locked,
     mut next: *mut W,
     bad: Out<'_, *mut W>,
     mut post: impl FnMut(&mut AnyDevice, &W) -> Result<*mut W>,
 ) -> Result<()> {
-    let mut state = lock();
     // SAFETY: the caller vouches for the list.
     while let Some(wr) = unsafe { next.as_ref() } {
         match state.device().and_then(|device| post(device, wr)) {
@@ -166,13 +177,13 @@ unsafe fn each<W>(
 entries! {
     fn ibv_post_send(qp: Option<&QpObject>, first: *mut ibv_send_wr, bad: Out<'_, *mut ibv_send_wr>) -> Errno {
         // SAFETY: the contract.
-        unsafe { each(first, bad, |device, wr| send(device, given(qp, "qp")?, wr).map(|()| wr.next)) }
+        unsafe { each(lock(), first, bad, |device, wr| send(device, given(qp, "qp")?, wr).map(|()| wr.next)) }
     }
 
     fn ibv_post_recv(qp: Option<&QpObject>, first: *mut ibv_recv_wr, bad: Out<'_, *mut ibv_recv_wr>) -> Errno {
         // SAFETY: the contract.
         unsafe {
-            each(first, bad, |device, wr| {
+            each(lock_to_receive(), first, bad, |device, wr| {
                 let request = RecvRequest::new(wr.wr_id, segments(wr.sg_list, wr.num_sge)?);
                 device.raw().post_recv(given(qp, "qp")?.handle, &[request]).map_err(|it| it.error())?;
                 Ok(wr.next)
@@ -187,7 +198,7 @@ entries! {
     ) -> Errno {
         // SAFETY: the contract.
         unsafe {
-            each(first, bad, |device, wr| {
+            each(lock_to_receive(), first, bad, |device, wr| {
                 let request = RecvRequest::new(wr.wr_id, segments(wr.sg_list, wr.num_sge)?);
                 device.raw().post_srq(given(srq, "srq")?.handle, &[request]).map_err(|it| it.error())?;
                 Ok(wr.next)
