@@ -1,6 +1,9 @@
 //! The benchmarks, in groups that can be run apart. docs/performance.md has the method.
 
+mod guest;
 mod one_core;
+mod perftest;
+mod processes;
 mod row;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +19,9 @@ type Group = fn(&Bench<'_>) -> Result<Vec<Row>>;
 pub(crate) const GROUPS: &[(&str, Group)] = &[
     // Each is a module.
     ("one-core", one_core::rows),
+    ("udp", processes::udp_rows),
+    ("shm", processes::shm_rows),
+    ("guest", guest::rows),
 ];
 
 pub(crate) struct Bench<'a> {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Shell, cmd};
 
+use super::programs::User;
 use crate::dist::{Dist, LIBRARIES, PRIVATE_VERSION};
 use crate::project::Project;
 use crate::setup::Pyverbs;
@@ -39,26 +41,35 @@ fn exports(sh: &Shell, library: &Path) -> Result<BTreeSet<String>> {
 }
 
 /// A command that runs its further arguments on a shared-memory fabric of this run's own.
-fn run<'a>(sh: &'a Shell, dist: &Dist) -> Cmd<'a> {
-    let (command, fabric) = (dist.command(), format!("xtask-abi-{}", std::process::id()));
-    cmd!(sh, "timeout {TIME_LIMIT} {command} run --fabric {fabric} --")
+fn run(user: &User) -> Command {
+    let mut command = user.command(&user.fabric());
+    command.args(["timeout", TIME_LIMIT]);
+    command
 }
 
 /// What no stock tool shows.
-pub(crate) fn behaviour(project: &Project, dist: &Dist) -> Result<()> {
-    let (sh, program) = (project.shell()?, project.target.join("abi-behaviour"));
+pub(crate) fn behaviour(project: &Project, user: &User) -> Result<()> {
+    let (sh, program) = (project.shell()?, user.home().join("behaviour"));
     let mut sources = sh.read_dir("xtask/abi/behaviour")?;
     sources.retain(|path| path.extension().is_some_and(|it| it == "c"));
     let cc = cmd!(sh, "cc -Wall -Werror -pthread -o {program} {sources...}");
     cc.args(["-libverbs", "-lrdmacm", "-libumad"]).quiet().run()?;
-    Ok(run(&sh, dist).arg(&program).run()?)
+    let status = run(user).arg(&program).status()?;
+    ensure!(status.success(), "the cases ended with {status}");
+    Ok(())
 }
 
-pub(crate) fn pyverbs(project: &Project, dist: &Dist) -> Result<()> {
-    let (sh, suite) = (project.shell()?, Pyverbs::prepare(project)?);
-    let python =
-        run(&sh, dist).args([Pyverbs::PYTHON, "-B", "xtask/abi/run_suite.py"]).arg(&suite.tests);
-    let output = python.env("PYTHONPATH", &suite.modules).read()?;
+pub(crate) fn pyverbs(project: &Project, user: &User) -> Result<()> {
+    let (sh, Pyverbs { modules, tests }) = (project.shell()?, Pyverbs::prepare(project)?);
+    let home = user.home();
+    cmd!(sh, "cp --recursive {modules}/pyverbs {tests} xtask/abi/run_suite.py {home}")
+        .quiet()
+        .run()?;
+    let mut python = run(user);
+    python.args([Pyverbs::PYTHON, "-B", "run_suite.py"]).arg(home.join("tests"));
+    let ended = python.stderr(Stdio::inherit()).output()?;
+    ensure!(ended.status.success(), "the suite's runner ended with {}", ended.status);
+    let output = String::from_utf8(ended.stdout)?;
     let log = project.target.join("test-pyverbs.txt");
     sh.write_file(&log, &output)?;
     let [passed, skipped, failed] = ["pass ", "skip ", "fail "]

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::checks::abi;
+use crate::checks::programs::User;
 use crate::dist::Dist;
 use crate::project::Project;
 use crate::setup::Pyverbs;
@@ -11,6 +12,7 @@ pub(crate) fn run(project: &Project) -> Result<()> {
     Pyverbs::prepare(project)?;
     let dist = Dist::dev(project)?;
     abi::symbols(project, &dist)?;
-    abi::behaviour(project, &dist)?;
-    abi::pyverbs(project, &dist)
+    let user = User::unpack(project, &dist)?;
+    abi::behaviour(project, &user)?;
+    abi::pyverbs(project, &user)
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::bench::{Bench, GROUPS, Row};
 use crate::project::Project;
-use crate::ui;
+use crate::{setup, ui};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -22,6 +22,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(project: &Project, Options { groups, rounds, json }: &Options) -> Result<()> {
+    setup::prepare_benchmarks(project)?;
     let (bench, mut rows) = (Bench::new(project, *rounds), Vec::new());
     for (name, run) in GROUPS {
         if groups.is_empty() || groups.iter().any(|group| group == name) {

@@ -10,7 +10,6 @@ use crate::ui;
 
 pub(crate) fn run(project: &Project) -> Result<()> {
     let lab = Lab::prepare(project)?;
-    project.build_all()?;
     let user = User::unpack(project, &Dist::dev(project)?)?;
     ui::heading("On shared memory");
     programs::on_shared_memory(&user)?;

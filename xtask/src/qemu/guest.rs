@@ -60,12 +60,22 @@ impl Guest {
 
     /// Boots, and brings up `rxe0` on `eth0`. All traffic on the cable is recorded in `pcap`.
     pub(crate) fn boot(lab: &Lab, plug: &Plug, mtu: Mtu, pcap: &Path) -> Result<Self> {
+        Self::boot_with_cores(lab, plug, mtu, pcap, 1)
+    }
+
+    pub(crate) fn boot_with_cores(
+        lab: &Lab,
+        plug: &Plug,
+        mtu: Mtu,
+        pcap: &Path,
+        cores: u8,
+    ) -> Result<Self> {
         let _busy = ui::busy("Booting Linux with Soft-RoCE");
         let recorder = format!("filter-dump,id=recorder,netdev=cable,file={}", escape(pcap));
 
         let mut command = bare_machine(&lab.qemu_x86_64);
         command
-            .args(["-m", &RAM_MIB.to_string()])
+            .args(["-m", &RAM_MIB.to_string(), "-smp", &cores.to_string()])
             .args(["-netdev", &plug.netdev(), "-object", &recorder])
             .args(["-device", "virtio-net-pci,netdev=cable,mac=02:00:00:00:00:01,romfile="]);
         let mut guest = Self::launch(lab, command, "")?;

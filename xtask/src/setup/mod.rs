@@ -65,3 +65,10 @@ impl Lab {
         })
     }
 }
+
+/// Installs the programs that the benchmarks run.
+pub(crate) fn prepare_benchmarks(project: &Project) -> Result<()> {
+    let sh = project.shell()?;
+    let apt = Apt::new(&sh);
+    tools::install(&apt).and_then(|()| tools::install_peers(&apt))
+}

@@ -38,8 +38,16 @@ const NEEDS: [(Need, &str); 17] = [
     (Need::GuestProgram("ibnetdiscover"), "infiniband-diags"),
 ];
 
-fn unmet() -> impl Iterator<Item = (String, &'static str)> {
-    NEEDS.iter().filter_map(|(need, package)| {
+/// What only the benchmarks need.
+const PEERS: [(Need, &str); 4] = [
+    (Need::GuestProgram("ib_write_bw"), "perftest"),
+    (Need::HostProgram("ucx_perftest"), "ucx-utils"),
+    (Need::HostProgram("fi_pingpong"), "libfabric-bin"),
+    (Need::GuestProgram("valgrind"), "valgrind"),
+];
+
+fn unmet(needs: &[(Need, &'static str)]) -> impl Iterator<Item = (String, &'static str)> {
+    needs.iter().filter_map(|(need, package)| {
         let (met, what) = match need {
             Need::HostProgram(name) => (find(name).is_some(), format!("`{name}` on the PATH")),
             Need::GuestProgram(name) => {
@@ -52,16 +60,28 @@ fn unmet() -> impl Iterator<Item = (String, &'static str)> {
 }
 
 pub(super) fn missing() -> Vec<String> {
-    unmet().map(|(what, package)| format!("{what} (Debian has it in {package})")).collect()
+    missing_of(&NEEDS)
+}
+
+fn missing_of(needs: &[(Need, &'static str)]) -> Vec<String> {
+    unmet(needs).map(|(what, package)| format!("{what} (Debian has it in {package})")).collect()
 }
 
 pub(super) fn install(apt: &Apt<'_>) -> Result<()> {
-    let mut packages: Vec<_> = unmet().map(|(_, package)| package).collect();
+    install_for(apt, &NEEDS)
+}
+
+pub(super) fn install_peers(apt: &Apt<'_>) -> Result<()> {
+    install_for(apt, &PEERS)
+}
+
+fn install_for(apt: &Apt<'_>, needs: &[(Need, &'static str)]) -> Result<()> {
+    let mut packages: Vec<_> = unmet(needs).map(|(_, package)| package).collect();
     packages.dedup();
     if !packages.is_empty() {
         apt.retry_with_fresh_lists(|| apt.install(&packages))?;
     }
-    let missing = missing();
+    let missing = missing_of(needs);
     ensure!(missing.is_empty(), "still missing after installing: {}", missing.join(", "));
     Ok(())
 }

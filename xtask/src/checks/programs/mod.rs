@@ -3,8 +3,10 @@
 mod linux;
 mod pairs;
 mod perftest;
+mod running;
 mod user;
 
 pub(crate) use linux::with_linux;
-pub(crate) use pairs::{on_shared_memory, on_udp};
+pub(crate) use pairs::{on_shared_memory, on_udp, ping};
+pub(crate) use running::{Running, free_tcp_port, udp_ends};
 pub(crate) use user::User;

@@ -1,11 +1,11 @@
 //! Each program as a server and a client, in two processes on this machine.
 
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use anyhow::{Result, ensure};
 
-use super::User;
 use super::perftest::Perftest;
+use super::{User, free_tcp_port, udp_ends};
 use crate::checks::management::check_transfers;
 use crate::checks::pingpong::Tool;
 use crate::checks::rping::{Role, Rping};
@@ -30,11 +30,13 @@ pub(crate) fn on_shared_memory(user: &User) -> Result<()> {
 }
 
 pub(crate) fn on_udp(user: &User) -> Result<()> {
-    // While this is bound, the kernel gives its port to nobody else.
-    let reserved = UdpSocket::bind("127.254.0.1:0")?;
-    let (port, client) = (reserved.local_addr()?.port(), Ipv4Addr::new(127, 0, 0, 2));
-    let options = [SERVER, client].map(|address| format!("--link=udp:{port} --addr={address}"));
-    Pair { user, options, client }.run_all()
+    let (options, _port) = udp_ends()?;
+    Pair { user, options, client: Ipv4Addr::new(127, 0, 0, 2) }.run_all()
+}
+
+/// Has `rping -V` check data between two ends with these options.
+pub(crate) fn ping(user: &User, options: &[String; 2]) -> Result<()> {
+    Pair { user, options: options.clone(), client: SERVER }.rping()
 }
 
 impl Pair<'_> {
@@ -43,7 +45,7 @@ impl Pair<'_> {
         self.pingpong()?;
         self.connection_manager()?;
         Perftest::all(false).chain(Perftest::all(true)).try_for_each(|tool| {
-            let port = free_port()?;
+            let port = free_tcp_port()?;
             let lines = [None, Some(SERVER)].map(|server| tool.command(port, server));
             self.play(port, lines, |output, is_client| tool.check(output, is_client))
         })
@@ -65,7 +67,7 @@ impl Pair<'_> {
     fn pingpong(&self) -> Result<()> {
         let all = [Tool::RC, Tool::UC, Tool::UD, Tool::SRQ].map(|tool| (tool, ""));
         all.into_iter().chain([(Tool::RC, "-e"), (Tool::RC, "-N")]).try_for_each(|(tool, flags)| {
-            let port = free_port()?;
+            let port = free_tcp_port()?;
             let lines = [None, Some(SERVER.into())].map(|to| tool.line(flags, GID_INDEX, port, to));
             self.play(port, lines, |output, is_client| {
                 tool.check(output, if is_client { SERVER } else { self.client }.to_ipv6_mapped())
@@ -73,13 +75,16 @@ impl Pair<'_> {
         })
     }
 
-    fn connection_manager(&self) -> Result<()> {
+    fn rping(&self) -> Result<()> {
         let server = SocketAddrV4::new(SERVER, 7174);
         let rping =
-            [Role::Server, Role::Client].map(|role| Rping { role, server, size: 9001, count: 10 });
+            [Role::Server, Role::Client].map(|role| Rping { role, server, size: 65_535, count: 5 });
         let lines = rping.each_ref().map(Rping::command);
-        self.play(0, lines, |output, is_client| rping[usize::from(is_client)].check(output))?;
+        self.play(0, lines, |output, is_client| rping[usize::from(is_client)].check(output))
+    }
 
+    fn connection_manager(&self) -> Result<()> {
+        self.rping()?;
         for tool in ["ucmatose -c 4", "udaddy"] {
             let lines = [tool.to_owned(), format!("{tool} -s {SERVER}")];
             self.play(0, lines, |output, _| check_transfers(output))?;
@@ -101,10 +106,6 @@ impl Pair<'_> {
         let client = self.user.start(&self.options[1], &calling)?.finish(|it| check(it, true));
         server.conclude(client, |it| check(it, false))
     }
-}
-
-fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind((SERVER, 0))?.local_addr()?.port())
 }
 
 fn expect(output: &Output, wanted: &[&str]) -> Result<()> {

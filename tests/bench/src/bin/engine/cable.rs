@@ -50,6 +50,7 @@ impl Link for End {
         true
     }
 
+    #[inline]
     fn receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
         let mut ring = self.incoming.borrow_mut();
         let (frame, len) = ring.queued.pop_front()?;
@@ -58,6 +59,7 @@ impl Link for End {
         Some(result)
     }
 
+    #[inline]
     fn transmit(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), LinkBusy> {
         let mut ring = self.outgoing.borrow_mut();
         let mut frame = ring.free.pop().ok_or(LinkBusy)?;
