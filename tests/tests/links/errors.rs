@@ -8,7 +8,10 @@ use std::io::ErrorKind::{
 use std::{fs, io};
 
 use bareverbs_hal::MacAddr;
-use bareverbs_shim::link::{Capture, HostLink, LinkSpec, PacketLink, QemuLink, TapLink, UdpLink};
+use bareverbs_shim::link::{
+    Capture, HostLink, LinkSpec, PacketLink, QemuLink, TapLink, UdpLink, XdpLink,
+};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
 use crate::frames::A;
@@ -17,6 +20,7 @@ use crate::namespace::{
 };
 use crate::node::open;
 use crate::qemu::{link, sockets};
+use crate::xdp::with_xdp;
 
 const FREE: &str = "192.0.2.2";
 
@@ -30,13 +34,15 @@ fn refused(result: io::Result<impl Debug>, kind: ErrorKind, words: &str) {
 
 const _: () = {
     const fn is_send<T: Send>() {}
-    is_send::<(HostLink, Capture<UdpLink>, TapLink, PacketLink, QemuLink)>();
+    is_send::<(HostLink, Capture<UdpLink>, TapLink, PacketLink, XdpLink, QemuLink)>();
 };
 
 #[test]
 fn a_spec_prints_as_it_was_written() {
     for text in
         ["udp", "udp:9", "tap", "tap:t0", "packet", "packet:eth0.5", "qemu:a,/b:c", "qemu:a,b,4200"]
+            .into_iter()
+            .chain(["xdp", "xdp:eth0", "xdp:eth0,3", "xdp:a,b,0"])
     {
         let spec: LinkSpec = text.parse().unwrap();
         assert_eq!((&*spec.to_string(), spec.uses_host_address()), (text, text.starts_with("udp")));
@@ -45,7 +51,7 @@ fn a_spec_prints_as_it_was_written() {
 
 #[test]
 fn a_bad_spec_is_told_what_a_good_one_looks_like() {
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 7] = [
         (
             &["", "tcp", "UDP", "udp\n", ":"],
             "is not a link: give shm[:FABRIC], udp[:PORT], tap[:NAME],",
@@ -59,6 +65,8 @@ fn a_bad_spec_is_told_what_a_good_one_looks_like() {
             &["qemu", "qemu:a", "qemu:a,", "qemu:,b", "qemu:a,b,c", "qemu:a,b,99,"],
             "give qemu:LOCAL,REMOTE",
         ),
+        (&["xdp:", "xdp:,1", "xdp:a/b,1"], "use 1 to 15 bytes"),
+        (&["xdp:a,", "xdp:a,b", "xdp:a,-1", "xdp:a,65536"], "is not a queue: give its number"),
         (&["qemu:a,b,67", "qemu:a,b,9217"], "cannot be the MTU: give 68 to 9216"),
     ];
     for (texts, words) in cases {
@@ -69,17 +77,18 @@ fn a_bad_spec_is_told_what_a_good_one_looks_like() {
 #[test]
 fn no_link_takes_an_address_that_one_station_cannot_have() {
     in_namespace(NEEDS_NOTHING, || {
-        for spec in ["udp", "tap", "packet", "qemu:/nowhere/a,/nowhere/b"] {
+        for spec in ["udp", "tap", "packet", "xdp", "qemu:/nowhere/a,/nowhere/b"] {
             for address in ["0.0.0.0", "224.0.0.1", "255.255.255.255", "::", "ff02::1"] {
                 refused(open(spec, address), InvalidInput, "is no single host");
             }
         }
-        for spec in ["udp", "packet"] {
+        for spec in ["udp", "packet", "xdp"] {
             refused(open(spec, "::1"), Unsupported, "::1 is IPv6, which only the tap and qemu");
         }
         let (everyone, words) = (MacAddr::BROADCAST, "is a multicast address");
         refused(TapLink::open(None, everyone), InvalidInput, words);
         refused(PacketLink::open("lo", everyone), InvalidInput, words);
+        refused(XdpLink::open("lo", 0, everyone), InvalidInput, words);
         refused(QemuLink::open("/nowhere/a", "/nowhere/b", everyone, 1500), InvalidInput, words);
     });
 }
@@ -135,6 +144,34 @@ fn packet_says_why_it_cannot_have_an_interface() {
         }
         run("ip address add 192.0.2.3/24 dev right");
         refused(open("packet", FREE), InvalidInput, "have a subnet that holds 192.0.2.2: name one");
+    });
+}
+
+#[test]
+fn xdp_says_why_it_cannot_have_an_interface() {
+    with_xdp(|| {
+        veth_pair(1500);
+        let lacking = |capabilities| without(capabilities, || open("xdp:left", FREE));
+        for needed in [CapabilitySet::NET_RAW, CapabilitySet::NET_ADMIN, CapabilitySet::BPF] {
+            let unprivileged = lacking(needed | CapabilitySet::SYS_ADMIN);
+            refused(unprivileged, PermissionDenied, "needs CAP_NET_RAW, CAP_NET_ADMIN and CAP_BPF");
+        }
+        refused(open("xdp:eth9", FREE), NotFound, "there is no interface eth9");
+        refused(open("xdp:lo", FREE), InvalidInput, "lo is not Ethernet");
+        refused(open("xdp", FREE), NotFound, "name one with xdp:INTERFACE");
+        refused(open("xdp:left,9999", FREE), InvalidInput, "left has no queue 9999");
+        let first = open("xdp:left", FREE).unwrap();
+        refused(open("xdp:left", "192.0.2.3"), ResourceBusy, "left has an XDP program already");
+        drop(first);
+        setrlimit(Resource::Memlock, Rlimit { current: Some(1 << 20), maximum: Some(1 << 20) })
+            .unwrap();
+        refused(
+            lacking(CapabilitySet::IPC_LOCK),
+            PermissionDenied,
+            "locks 12 MiB: raise `ulimit -l`",
+        );
+        run("ip address add 192.0.2.1/24 dev left");
+        refused(open("xdp", "192.0.2.1"), AddrInUse, "is the host's own address on left");
     });
 }
 

@@ -58,6 +58,7 @@ pub(crate) fn on_waking<L: Link + AsFd, T>(
         link.carrier();
         let found = burst(link);
         link.flush();
+        link.prepare_sleep();
         if let Some(found) = found {
             return found;
         }
@@ -76,7 +77,7 @@ pub(crate) fn settle(link: &mut (impl Link + AsFd)) {
         link.carrier();
         link.receive(|_| ());
         link.flush();
-        if !is_readable(link) {
+        if !link.prepare_sleep() && !is_readable(link) {
             return;
         }
     }

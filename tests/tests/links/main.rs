@@ -11,3 +11,4 @@ mod packet;
 mod qemu;
 mod tap;
 mod udp;
+mod xdp;

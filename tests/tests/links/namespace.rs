@@ -1,13 +1,14 @@
 //! Running a test in a network namespace, or a process, of its own.
 
 use std::io::Write;
-use std::process::Command;
+use std::process::{self, Command};
 use std::{env, fs, io, thread};
 
-use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+use rustix::thread::{CapabilitySet, UnshareFlags, capabilities, set_capabilities, unshare_unsafe};
 
 const INSIDE: &str = "BAREVERBS_TEST_IN_NAMESPACE";
 const ALONE: &str = "BAREVERBS_TEST_ALONE";
+const SKIPPED: &str = "skipped ";
 
 /// The arguments with which this program runs only the calling test.
 pub(crate) fn only_this_test() -> [String; 3] {
@@ -43,9 +44,7 @@ pub(crate) const NEEDS_VETH: &str = "ip link add name probe type veth";
 /// if the command `needs` fails in such a namespace.
 pub(crate) fn in_namespace(needs: &str, test: impl FnOnce()) {
     if env::var_os(INSIDE).is_some() {
-        // Linux would otherwise send frames of its own whenever an interface comes up.
-        _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
-        run("ip link set lo up");
+        settle_in();
         return test();
     }
     let unshare = || {
@@ -55,12 +54,27 @@ pub(crate) fn in_namespace(needs: &str, test: impl FnOnce()) {
         command
     };
     if let Err(why) = attempt(unshare().args(needs.split(' '))) {
-        assert!(env::var_os("CI").is_none(), "CI must be able to run {why}");
-        let [name, ..] = only_this_test();
-        #[expect(clippy::explicit_write, reason = "the harness would hide an `eprintln`")]
-        return writeln!(io::stderr(), "skipped {name}: {}", why.trim_end()).unwrap();
+        return skip(&why);
     }
     run_again(unshare().arg(env::current_exe().unwrap()).env(INSIDE, "1"));
+}
+
+fn settle_in() {
+    run("ip link set lo up");
+    // Linux would otherwise send frames of its own whenever an interface comes up.
+    _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
+}
+
+/// Says why the calling test does nothing, or fails it in CI.
+pub(crate) fn skip(why: &str) {
+    assert!(env::var_os("CI").is_none(), "CI must be able to run this: {why}");
+    let [name, ..] = only_this_test();
+    tell(&format!("{SKIPPED}{name}: {}", why.trim_end()));
+}
+
+#[expect(clippy::explicit_write, reason = "the harness would hide an `eprintln`")]
+fn tell(line: &str) {
+    writeln!(io::stderr(), "{line}").unwrap();
 }
 
 /// Runs the calling test again in a process of its own, and `test` there. In this one, a socket
@@ -74,7 +88,10 @@ pub(crate) fn alone(test: impl FnOnce()) {
 
 fn run_again(program: &mut Command) {
     match attempt(program.args(only_this_test())) {
-        Ok(output) => assert!(output.contains(" 1 passed"), "{output}"),
+        Ok(output) => {
+            assert!(output.contains(" 1 passed"), "{output}");
+            output.lines().filter(|line| line.starts_with(SKIPPED)).for_each(tell);
+        }
         Err(output) => panic!("{output}"),
     }
 }
@@ -95,4 +112,21 @@ pub(crate) fn veth_pair(mtu: usize) {
     run(&format!("ip link add name left mtu {mtu} type veth peer name right mtu {mtu}"));
     run("ip link set left up");
     run("ip link set right up");
+}
+
+/// The same with `right` in a second namespace, where `work` runs. That lasts as long as the sockets
+/// which `work` opens.
+pub(crate) fn across_cable<T: Send>(mtu: usize, work: impl FnOnce() -> T + Send) -> T {
+    let home = process::id();
+    let abroad = || {
+        // SAFETY: the thread goes on sharing its descriptors.
+        unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.unwrap();
+        settle_in();
+        let peer = format!("peer name left mtu {mtu} netns {home}");
+        run(&format!("ip link add name right mtu {mtu} type veth {peer}"));
+        run("ip link set right up");
+        run(&format!("nsenter --target {home} --net ip link set left up"));
+        work()
+    };
+    thread::scope(|scope| scope.spawn(abroad).join().unwrap())
 }

@@ -111,7 +111,8 @@ pub(crate) fn run_until<const N: usize, T>(
         if let Some(found) = check(&mut nodes) {
             return found;
         }
-        let due = nodes.iter().filter_map(|node| node.device.deadline()).fold(end, Ord::min);
+        let due =
+            nodes.iter_mut().filter_map(|node| node.device.prepare_sleep()).fold(end, Ord::min);
         let mut descriptors =
             nodes.each_ref().map(|node| PollFd::new(&node.descriptor, PollFlags::IN));
         _ = poll(&mut descriptors, Some(&due.since(now()).try_into().unwrap()));

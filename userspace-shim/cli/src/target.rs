@@ -23,8 +23,9 @@ pub(crate) struct Target {
     /// The device, by name or GUID, or for vfio by PCI address [default: bareverbs0, the software adapter].
     #[arg(short, long, global = true)]
     pub(crate) device: Option<String>,
-    /// The software adapter's link: shm[:FABRIC], udp[:PORT], tap[:NAME], packet[:INTERFACE] or
-    /// qemu:LOCAL,REMOTE[,MTU]. Or vfio[:MTU], to drive a ConnectX [default: udp, and for run shm].
+    /// The software adapter's link: shm[:FABRIC], udp[:PORT], tap[:NAME], packet[:INTERFACE],
+    /// xdp[:INTERFACE[,QUEUE]] or qemu:LOCAL,REMOTE[,MTU]. Or vfio[:MTU], to drive a ConnectX
+    /// [default: udp, and for run shm].
     #[arg(long, global = true)]
     pub(crate) link: Option<Link>,
     /// Use shared memory, apart from the processes that give another name. Short for --link shm:NAME.

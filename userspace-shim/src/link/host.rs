@@ -8,7 +8,7 @@ use bareverbs::provider::Tenancy;
 use bareverbs_hal::{Link, LinkBusy, MacAddr};
 
 use super::loss::Loss;
-use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink};
+use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, XdpLink};
 
 /// Any of this module's links, with a capture if one is asked for. Get one from
 /// [`LinkSpec::open`](super::LinkSpec::open), or from a link with `into`.
@@ -24,6 +24,7 @@ enum Any {
     Udp(UdpLink),
     Tap(TapLink),
     Packet(PacketLink),
+    Xdp(XdpLink),
     Qemu(QemuLink),
 }
 
@@ -35,6 +36,7 @@ macro_rules! with {
             Any::Udp($link) => $body,
             Any::Tap($link) => $body,
             Any::Packet($link) => $body,
+            Any::Xdp($link) => $body,
             Any::Qemu($link) => $body,
         }
     };
@@ -50,7 +52,7 @@ macro_rules! from {
     )*};
 }
 
-from!(Shm(ShmLink), Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Qemu(QemuLink));
+from!(Shm(ShmLink), Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Xdp(XdpLink), Qemu(QemuLink));
 
 impl HostLink {
     /// Writes its frames from now on to a new pcap file at `path`, as [`Capture`] does.
@@ -86,11 +88,12 @@ impl HostLink {
         self.0.end()
     }
 
-    /// The name of its interface, if it is a TAP or packet link.
+    /// The name of its interface, if it is a TAP, packet or XDP link.
     pub fn interface(&self) -> Option<&str> {
         match &self.0.get_ref().any {
             Any::Tap(link) => Some(link.interface()),
             Any::Packet(link) => Some(link.interface()),
+            Any::Xdp(link) => Some(link.interface()),
             Any::Shm(_) | Any::Udp(_) | Any::Qemu(_) => None,
         }
     }

@@ -6,6 +6,7 @@
 //! | [`UdpLink`] | RoCEv2 packets in a UDP socket, to bareverbs only | none |
 //! | [`TapLink`] | frames, to the host's own network stack | `CAP_NET_ADMIN`, or a TAP of the user's own |
 //! | [`PacketLink`] | frames, on an Ethernet interface | `CAP_NET_RAW` |
+//! | [`XdpLink`] | frames, on an Ethernet interface, past the host's stack | `CAP_NET_RAW`, `CAP_NET_ADMIN` and `CAP_BPF` |
 //! | [`QemuLink`] | frames, to a QEMU guest | none |
 //!
 //! A [`LinkSpec`] names any of them in text and opens it as a [`HostLink`]. [`Capture`] writes a
@@ -57,6 +58,7 @@ mod sys;
 mod tap;
 mod tunnel;
 mod udp;
+mod xdp;
 
 pub use capture::Capture;
 pub use counters::{LinkCounters, LinkDrops};
@@ -71,3 +73,4 @@ pub use shm::ShmLink;
 pub use spec::LinkSpec;
 pub use tap::TapLink;
 pub use udp::UdpLink;
+pub use xdp::XdpLink;

@@ -74,6 +74,15 @@ impl PacketLink {
     pub fn counters(&self) -> LinkCounters {
         self.channel.all_counters()
     }
+
+    pub(super) const fn index(&self) -> u32 {
+        self.carrier.interface().index()
+    }
+
+    /// Makes the descriptor readable whenever `other` is.
+    pub(super) fn watch(&self, other: BorrowedFd<'_>) -> io::Result<()> {
+        self.channel.watch(other)
+    }
 }
 
 fn bind(interface: u32, mac: MacAddr) -> Result<OwnedFd, Errno> {
@@ -87,7 +96,8 @@ fn bind(interface: u32, mac: MacAddr) -> Result<OwnedFd, Errno> {
 }
 
 /// The interface on which a new station can have `ip`: `named`, or the one whose subnet holds it.
-pub(super) fn interface_for(ip: Ipv4Addr, named: Option<&str>) -> io::Result<String> {
+/// `link` is the word for the link that asks.
+pub(super) fn interface_for(link: &str, ip: Ipv4Addr, named: Option<&str>) -> io::Result<String> {
     let mut all = interface::addresses().map_err(|error| cannot("list the addresses", error))?;
     all.retain(|own| !own.is_loopback && own.subnet_holds(ip));
     all.retain(|own| named.is_none_or(|name| name == own.interface));
@@ -104,10 +114,10 @@ pub(super) fn interface_for(ip: Ipv4Addr, named: Option<&str>) -> io::Result<Str
         (None, [only]) => Ok(only.interface.clone()),
         (None, []) => Err(io::Error::new(
             ErrorKind::NotFound,
-            format!("no interface's subnet holds {ip}: name one with packet:INTERFACE"),
+            format!("no interface's subnet holds {ip}: name one with {link}:INTERFACE"),
         )),
         (None, [first, second, ..]) => Err(invalid(format!(
-            "both {} and {} have a subnet that holds {ip}: name one with packet:INTERFACE",
+            "both {} and {} have a subnet that holds {ip}: name one with {link}:INTERFACE",
             first.interface, second.interface
         ))),
     }
@@ -163,7 +173,7 @@ impl Link for PacketLink {
         }
         self.groups.retain(|&other| other != group);
         self.groups.extend(accept.then_some(group));
-        let (socket, index) = (self.channel.medium.source(), self.carrier.interface().index());
+        let (socket, index) = (self.channel.medium.source(), self.index());
         let changed = socket::attach_filter(socket, &filter::program(self.mac, &self.groups))
             .and_then(|()| socket::set_membership(socket, index, group, accept));
         if let Err(error) = changed {

@@ -9,7 +9,9 @@ use bareverbs_hal::wire::Udp;
 use super::carrier::check_name;
 use super::ethernet::{STANDARD_MTU, mac_for};
 use super::refusal::{invalid, ipv4_station, station};
-use super::{HostLink, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, packet, qemu, shm};
+use super::{
+    HostLink, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, XdpLink, packet, qemu, shm,
+};
 
 /// Which link to open, as a command line or a configuration file names it.
 ///
@@ -19,6 +21,7 @@ use super::{HostLink, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, packet, q
 /// | `udp`, `udp:PORT` | [`UdpLink`], on port 4791 unless given. This is the default. |
 /// | `tap`, `tap:NAME` | [`TapLink`], on a new interface unless one has that name |
 /// | `packet`, `packet:INTERFACE` | [`PacketLink`], on the interface whose subnet holds the address unless given |
+/// | `xdp`, `xdp:INTERFACE`, `xdp:INTERFACE,QUEUE` | [`XdpLink`], on the same interface as `packet`, and on queue 0 unless given |
 /// | `qemu:LOCAL,REMOTE`, `qemu:LOCAL,REMOTE,MTU` | [`QemuLink`], with an MTU of 1500 unless given |
 ///
 /// ```
@@ -38,6 +41,7 @@ enum Kind {
     Udp { port: u16 },
     Tap { name: Option<String> },
     Packet { interface: Option<String> },
+    Xdp { interface: Option<String>, queue: u32 },
     Qemu { local: String, remote: String, mtu: usize },
 }
 
@@ -59,17 +63,23 @@ impl LinkSpec {
     /// # Errors
     ///
     /// Those of the link's own `open`, each of which is one line that says what to do. Also
-    /// `Unsupported` for IPv6 on a UDP or packet link; and for a packet link, `AddrInUse` if the host
-    /// has the address, and `NotFound` or `InvalidInput` if no interface is named and none or several suit.
+    /// `Unsupported` for IPv6 on a UDP, packet or XDP link; and for the last two, `AddrInUse` if the
+    /// host has the address, and `NotFound` or `InvalidInput` if no interface is named and none or
+    /// several suit.
     pub fn open(&self, address: IpAddr) -> io::Result<HostLink> {
         let mac = mac_for(station(address)?);
+        let find = |link, named: &Option<String>| {
+            packet::interface_for(link, ipv4_station(address)?, named.as_deref())
+        };
         Ok(match &self.0 {
             Kind::Shm { fabric } => ShmLink::open(fabric, address)?.into(),
             Kind::Udp { port } => UdpLink::open(address, *port)?.into(),
             Kind::Tap { name } => TapLink::open(name.as_deref(), mac)?.into(),
             Kind::Packet { interface } => {
-                let name = packet::interface_for(ipv4_station(address)?, interface.as_deref())?;
-                PacketLink::open(&name, mac)?.into()
+                PacketLink::open(&find("packet", interface)?, mac)?.into()
+            }
+            Kind::Xdp { interface, queue } => {
+                XdpLink::open(&find("xdp", interface)?, *queue, mac)?.into()
             }
             Kind::Qemu { local, remote, mtu } => QemuLink::open(local, remote, mac, *mtu)?.into(),
         })
@@ -97,11 +107,12 @@ impl FromStr for LinkSpec {
             "udp" => Kind::Udp { port: rest.map_or(Ok(Udp::ROCE_PORT), parse_port)? },
             "tap" => Kind::Tap { name: name()? },
             "packet" => Kind::Packet { interface: name()? },
+            "xdp" => rest.map_or(Ok(Kind::Xdp { interface: None, queue: 0 }), parse_xdp)?,
             "qemu" => parse_qemu(rest.unwrap_or_default())?,
             _ => {
                 return Err(invalid(format!(
                     "{text:?} is not a link: give shm[:FABRIC], udp[:PORT], tap[:NAME], \
-                     packet[:INTERFACE] or qemu:LOCAL,REMOTE[,MTU]"
+                     packet[:INTERFACE], xdp[:INTERFACE[,QUEUE]] or qemu:LOCAL,REMOTE[,MTU]"
                 )));
             }
         }))
@@ -111,6 +122,15 @@ impl FromStr for LinkSpec {
 fn parse_port(text: &str) -> io::Result<u16> {
     let port = text.parse().ok().filter(|&port| port != 0);
     port.ok_or_else(|| invalid(format!("{text:?} is not a UDP port: give 1 to 65535")))
+}
+
+/// A name that has a comma must be followed by its queue.
+fn parse_xdp(text: &str) -> io::Result<Kind> {
+    let (name, queue) = text.rsplit_once(',').unwrap_or((text, "0"));
+    check_name(name)?;
+    let usage = || invalid(format!("{queue:?} is not a queue: give its number, from 0 to 65535"));
+    let queue = queue.parse::<u16>().map_err(|_| usage())?.into();
+    Ok(Kind::Xdp { interface: Some(name.to_owned()), queue })
 }
 
 fn parse_qemu(text: &str) -> io::Result<Kind> {
@@ -136,6 +156,11 @@ impl fmt::Display for LinkSpec {
             Kind::Tap { name: Some(name) } => format!("tap:{name}"),
             Kind::Packet { interface: None } => "packet".to_owned(),
             Kind::Packet { interface: Some(name) } => format!("packet:{name}"),
+            Kind::Xdp { interface: None, .. } => "xdp".to_owned(),
+            Kind::Xdp { interface: Some(name), queue: 0 } if !name.contains(',') => {
+                format!("xdp:{name}")
+            }
+            Kind::Xdp { interface: Some(name), queue } => format!("xdp:{name},{queue}"),
             Kind::Qemu { local, remote, mtu: STANDARD_MTU } => format!("qemu:{local},{remote}"),
             Kind::Qemu { local, remote, mtu } => format!("qemu:{local},{remote},{mtu}"),
         })

@@ -6,10 +6,12 @@
 )]
 
 pub(super) mod batch;
+pub(super) mod bpf;
 pub(super) mod interface;
 pub(super) mod locks;
 pub(super) mod shared;
 pub(super) mod socket;
+pub(super) mod xsk;
 
 use rustix::io::Errno;
 

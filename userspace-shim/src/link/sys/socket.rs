@@ -1,4 +1,4 @@
-//! Options of UDP and packet sockets.
+//! Options of UDP, packet and XDP sockets.
 
 use std::mem;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -86,4 +86,11 @@ pub(crate) fn set_membership(
     let name = if accept { libc::PACKET_ADD_MEMBERSHIP } else { libc::PACKET_DROP_MEMBERSHIP };
     // SAFETY: the option holds no pointer.
     unsafe { set(socket, libc::SOL_PACKET, name, &request) }
+}
+
+/// Lets an XDP socket in copy mode send this many frames in one system call, if the kernel can.
+pub(crate) fn set_send_budget(socket: BorrowedFd<'_>, frames: c_int) {
+    const XDP_MAX_TX_SKB_BUDGET: c_int = 9;
+    // SAFETY: the option is an integer.
+    _ = unsafe { set(socket, libc::SOL_XDP, XDP_MAX_TX_SKB_BUDGET, &frames) };
 }
