@@ -1,5 +1,6 @@
 //! The benchmarks, in groups that can be run apart. docs/performance.md has the method.
 
+mod frames;
 mod one_core;
 mod row;
 
@@ -16,6 +17,7 @@ type Group = fn(&Bench<'_>) -> Result<Vec<Row>>;
 pub(crate) const GROUPS: &[(&str, Group)] = &[
     // Each is a module.
     ("one-core", one_core::rows),
+    ("frames", frames::rows),
 ];
 
 pub(crate) struct Bench<'a> {
