@@ -6,9 +6,9 @@ use std::process::{ChildStdin, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use xshell::cmd;
 
 use super::{Bench, Row};
+use crate::dist::Dist;
 use crate::process::Process;
 use crate::ui;
 
@@ -29,9 +29,7 @@ pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
         ui::note("Skipped: only root can load an XDP program.");
         return Ok(Vec::new());
     }
-    let sh = bench.project.shell()?;
-    cmd!(sh, "cargo build --release -p bareverbs-cli").run()?;
-    let cable = Cable::lay(bench.project.target.join("release/bareverbs"))?;
+    let cable = Cable::lay(Dist::release(bench.project)?.command())?;
     let rows = TESTS.iter().map(|&(work, options, column, scale, unit)| {
         let measure = |link| Ok(cable.measure(link, options, column).context(link)? * scale);
         let [xdp, packet] = bench.medians([&|| measure("xdp"), &|| measure("packet")])?;

@@ -31,7 +31,7 @@ pub struct XdpLink {
     receiver: Receiver,
     transmitter: Transmitter,
     /// Has the frames that the program leaves, the interface's filters and carrier, and the descriptor.
-    side: PacketLink,
+    side: Box<PacketLink>,
     pace: Pace,
     /// The side may have frames.
     is_looking: bool,
@@ -71,7 +71,7 @@ impl XdpLink {
             receiver,
             transmitter,
             is_up: side.carrier(),
-            side,
+            side: side.into(),
             pace: Pace::new(),
             is_looking: true,
             is_sides_turn: false,
