@@ -8,7 +8,7 @@ use bareverbs::provider::Tenancy;
 use bareverbs_hal::{Icrc, Link, LinkBusy, MacAddr};
 
 use super::loss::Loss;
-use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink};
+use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, XdpLink};
 
 /// The adapter takes in 64 frames before it acknowledges any, so one burst is not enough to keep both
 /// ends busy.
@@ -29,6 +29,7 @@ enum Any {
     Udp(UdpLink),
     Tap(TapLink),
     Packet(PacketLink),
+    Xdp(XdpLink),
     Qemu(QemuLink),
 }
 
@@ -40,6 +41,7 @@ macro_rules! with {
             Any::Udp($link) => $body,
             Any::Tap($link) => $body,
             Any::Packet($link) => $body,
+            Any::Xdp($link) => $body,
             Any::Qemu($link) => $body,
         }
     };
@@ -55,7 +57,7 @@ macro_rules! from {
     )*};
 }
 
-from!(Shm(ShmLink), Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Qemu(QemuLink));
+from!(Shm(ShmLink), Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Xdp(XdpLink), Qemu(QemuLink));
 
 impl HostLink {
     /// Writes its frames from now on to a new pcap file at `path`, as [`Capture`] does.
@@ -91,11 +93,12 @@ impl HostLink {
         self.0.end()
     }
 
-    /// The name of its interface, if it is a TAP or packet link.
+    /// The name of its interface, if it is a TAP, packet or XDP link.
     pub fn interface(&self) -> Option<&str> {
         match &self.0.get_ref().any {
             Any::Tap(link) => Some(link.interface()),
             Any::Packet(link) => Some(link.interface()),
+            Any::Xdp(link) => Some(link.interface()),
             Any::Shm(_) | Any::Udp(_) | Any::Qemu(_) => None,
         }
     }

@@ -1,5 +1,6 @@
 //! The benchmarks, in groups that can be run apart. docs/performance.md has the method.
 
+mod frames;
 mod guest;
 mod one_core;
 mod perftest;
@@ -17,11 +18,11 @@ use crate::project::Project;
 type Group = fn(&Bench<'_>) -> Result<Vec<Row>>;
 
 pub(crate) const GROUPS: &[(&str, Group)] = &[
-    // Each is a module.
     ("one-core", one_core::rows),
     ("udp", processes::udp_rows),
     ("shm", processes::shm_rows),
     ("guest", guest::rows),
+    ("frames", frames::rows),
 ];
 
 pub(crate) struct Bench<'a> {
