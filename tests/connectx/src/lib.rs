@@ -48,7 +48,7 @@ mod schedule;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../hal/roce/src/transport/mod.rs"]
 mod transport;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../../hal/roce/src/wire/mod.rs"]
 mod wire;
 

@@ -88,7 +88,7 @@ fn ucx(variables: &str, test: Test, count: u32) -> Result<f64> {
         Test::Bandwidth => ("tag_bw", 65_536, 5, 1_048_576.0 * 8e-9),
         Test::Rate => ("tag_bw", 64, 7, 1e-6),
     };
-    let start = |port, is_client| {
+    let start = |port, is_client: bool| {
         let client = format!("-t {name} -s {size} -n {count} -w 1000 -f -v {SERVER}");
         pinned(variables, &format!("ucx_perftest -p {port}"), is_client.then_some(&client))
     };
