@@ -18,6 +18,8 @@ pub(super) struct PortEvents {
     ports: [Pending; MAX_PORTS],
     /// Where the next search starts, so that a busy port does not starve the others.
     turn: usize,
+    /// Unless this is set, no port has a change.
+    may_have_changes: bool,
 }
 
 /// An event, and whether its port has nothing more to report.
@@ -31,14 +33,16 @@ impl PortEvents {
         if let Some(pending) = self.ports.get_mut(usize::from(port.get()).wrapping_sub(1)) {
             pending.changes |= changes & PortChanges::all();
             pending.fell |= fell;
+            self.may_have_changes = true;
         }
     }
 
     pub(super) fn next(&mut self, is_active: impl FnOnce(Port) -> bool) -> Option<Report> {
+        core::mem::take(&mut self.may_have_changes).then_some(())?;
         let waits =
             |&index: &usize| self.ports.get(index).is_some_and(|port| !port.changes.is_empty());
         let index = (self.turn..MAX_PORTS).chain(0..self.turn).find(waits)?;
-        self.turn = index.wrapping_add(1);
+        (self.turn, self.may_have_changes) = (index.wrapping_add(1), true);
         let port = Port::new(u8::try_from(self.turn).ok()?);
         let pending = self.ports.get_mut(index)?;
         let event = pending.take(port, is_active)?;

@@ -24,6 +24,7 @@ mod responder;
 mod rmpp;
 mod rping;
 mod script;
+mod shortcuts;
 mod support;
 mod traffic;
 mod unreliable;

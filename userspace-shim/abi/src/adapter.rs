@@ -45,14 +45,19 @@ impl Adapter {
 
     #[inline]
     pub(crate) fn open(&mut self) -> Result<&mut AnyDevice> {
-        if self.if_open().is_none() {
-            *self = Self::Open(open().inspect_err(complain)?);
+        match self {
+            Self::Open(device) => Ok(&mut **device),
+            _ => self.open_now(),
         }
+    }
+
+    #[cold]
+    fn open_now(&mut self) -> Result<&mut AnyDevice> {
+        *self = Self::Open(open().inspect_err(complain)?);
         self.describe()
     }
 
     /// A device to query. On UDP, where only one process can have the address, this does not take it.
-    #[inline]
     pub(crate) fn describe(&mut self) -> Result<&mut AnyDevice> {
         match self {
             Self::Open(device) => Ok(&mut **device),

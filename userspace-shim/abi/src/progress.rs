@@ -22,8 +22,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use crate::failure::Result;
 use crate::state;
 
-/// The thread stands by while the program polls this often in each period.
-const FEWEST_POLLS: u32 = 16;
+/// The thread stands by while the program polls or sends this often in each period. One poll of a
+/// full window can take a good part of it.
+const FEWEST_POLLS: u32 = 4;
 const PERIOD: Duration = Duration::from_millis(1);
 /// How long it then stays on duty. A program that takes turns at polling and at waiting for a write loses
 /// up to two periods each time that it does not.

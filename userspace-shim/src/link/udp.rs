@@ -197,6 +197,12 @@ impl Link for UdpLink {
     #[inline]
     fn flush(&mut self) {
         self.channel.flush(!self.answers.is_empty());
+        self.channel.stay_awake();
+    }
+
+    #[inline]
+    fn prepare_sleep(&mut self) -> bool {
+        self.channel.prepare_sleep()
     }
 
     #[inline]

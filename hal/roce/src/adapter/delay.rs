@@ -50,6 +50,11 @@ impl AckDelay {
         if self.is_holding { Plan::NothingUntil(due) } else { Plan::AsUsual }
     }
 
+    #[inline]
+    pub(super) const fn is_holding(&self) -> bool {
+        self.is_holding
+    }
+
     /// Stops holding, and says whether it was.
     pub(super) fn release(&mut self) -> bool {
         self.reply_due = None;

@@ -32,10 +32,15 @@ impl Engine {
     ) -> Option<Instant> {
         self.env.now = now;
         self.loop_back(cables, notify);
-        let (mut more_frames, mut have_ways_changed, mut epoch) = (false, false, 0u32);
+        // The peer is waiting for this reply, so it goes before the links are read.
+        let is_reply = self.ack_delay.is_holding() && !self.schedule.requesters.is_empty();
+        let (mut more_frames, mut have_ways_changed, mut epoch) = (is_reply, false, 0u32);
         for (link, port) in cables.links.iter_mut().zip((1..).map(Port::new)) {
-            have_ways_changed |= self.ports.get_mut(port).is_ok_and(|own| own.watch(link, notify));
-            more_frames |= self.receive_burst(port, link, notify);
+            if !is_reply {
+                have_ways_changed |=
+                    self.ports.get_mut(port).is_ok_and(|own| own.watch(link, notify));
+                more_frames |= self.receive_burst(port, link, notify);
+            }
             epoch = epoch.wrapping_add(self.ports.get(port).map_or(0, |own| own.interface.epoch()));
         }
         // An acknowledgement may be among the unread frames, but a flood must not stop the clock.

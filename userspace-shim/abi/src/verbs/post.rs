@@ -14,7 +14,7 @@ use super::window::{MwObject, bind};
 use crate::entry::{Errno, Out, array, entries};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
-use crate::state::{Locked, lock, lock_to_receive};
+use crate::state::{Locked, lock, lock_to_receive, watch};
 
 /// No QP takes more.
 pub(super) const MAX_INLINE: usize = bareverbs::Capacity::host().inline_bytes() as usize;
@@ -176,6 +176,7 @@ unsafe fn each<W>(
 
 entries! {
     fn ibv_post_send(qp: Option<&QpObject>, first: *mut ibv_send_wr, bad: Out<'_, *mut ibv_send_wr>) -> Errno {
+        watch().count_poll();
         // SAFETY: the contract.
         unsafe { each(lock(), first, bad, |device, wr| send(device, given(qp, "qp")?, wr).map(|()| wr.next)) }
     }

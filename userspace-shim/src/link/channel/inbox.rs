@@ -26,6 +26,8 @@ pub(crate) struct Inbox {
     offset: usize,
     /// Whether the last read left nothing in the kernel.
     was_drained: bool,
+    /// Nobody sleeps, so a read may leave something in the kernel without saying so.
+    pub(super) is_polled: bool,
 }
 
 impl Inbox {
@@ -41,6 +43,7 @@ impl Inbox {
             unread: 0..0,
             offset: 0,
             was_drained: true,
+            is_polled: false,
         }
     }
 
@@ -64,7 +67,9 @@ impl Inbox {
         family: AddressFamily,
     ) -> Result<(), Errno> {
         let buffers = self.bytes.chunks_exact_mut(self.stride).map(|slot| &mut slot[GAP..]);
-        let filled = batch::receive(socket, family, buffers, &mut self.arrivals);
+        // After a silence a message usually comes alone, and asking for a second would delay it.
+        let most = if self.is_polled && self.unread.end == 0 { 1 } else { BATCH };
+        let filled = batch::receive(socket, family, buffers.take(most), &mut self.arrivals);
         self.unread = 0..filled.unwrap_or(0);
         self.was_drained = self.unread.end < BATCH;
         filled.map(drop)

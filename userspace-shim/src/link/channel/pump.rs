@@ -19,6 +19,9 @@ const RECEIVE_BUFFER: usize = 8 << 20;
 /// thousand short packets that such a queue usually takes.
 const SEND_BUFFER: usize = 256 << 10;
 
+/// After this many bursts with no sleep, the caller is taken to be polling.
+const SLEEPLESS: u16 = 1024;
+
 /// Sizes a socket's buffers, as far as the process is allowed to.
 pub(crate) fn size_buffers(socket: BorrowedFd<'_>) {
     _ = sockopt::set_socket_recv_buffer_size_force(socket, RECEIVE_BUFFER)
@@ -52,6 +55,8 @@ pub(crate) struct Channel<M> {
     has_read: bool,
     /// A transmit was refused in this burst.
     was_busy: bool,
+    /// The bursts since the caller last prepared to sleep, up to [`SLEEPLESS`].
+    awake_for: u16,
 }
 
 impl<M: Medium> Channel<M> {
@@ -59,7 +64,16 @@ impl<M: Medium> Channel<M> {
         let bell = Bell::new(medium.sink())?;
         bell.watch(medium.source())?;
         let (outbox, counters) = (Outbox::new(), LinkCounters::default());
-        Ok(Self { medium, outbox, counters, inbox, bell, has_read: false, was_busy: false })
+        Ok(Self {
+            medium,
+            outbox,
+            counters,
+            inbox,
+            bell,
+            has_read: false,
+            was_busy: false,
+            awake_for: 0,
+        })
     }
 
     /// Makes the descriptor readable whenever `other` is.
@@ -150,6 +164,29 @@ impl<M: Medium> Channel<M> {
         let is_unread = !self.inbox.is_empty() || !self.inbox.was_drained();
         self.bell.set(holds_frames || may_retry || is_unread, is_blocked);
         (self.has_read, self.was_busy) = (false, false);
+    }
+
+    /// Notes a burst, for a link that also passes on [`prepare_sleep`](Self::prepare_sleep). While the
+    /// caller only polls, the source leaves the bell, which would cost each sender a wake-up call.
+    #[inline]
+    pub(crate) fn stay_awake(&mut self) {
+        if self.awake_for < SLEEPLESS {
+            self.awake_for += 1;
+            if self.awake_for == SLEEPLESS {
+                self.bell.forget(self.medium.source());
+                self.inbox.is_polled = true;
+            }
+        }
+    }
+
+    /// Says whether the caller has to go on polling.
+    #[inline]
+    pub(crate) fn prepare_sleep(&mut self) -> bool {
+        if self.inbox.is_polled && self.bell.watch(self.medium.source()).is_err() {
+            return true;
+        }
+        (self.awake_for, self.inbox.is_polled) = (0, false);
+        false
     }
 
     /// Sends until the outbox is empty or the kernel is full.

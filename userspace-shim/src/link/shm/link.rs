@@ -5,13 +5,13 @@ use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::{Duration, Instant};
 use std::{fmt, fs, process};
 
 use bareverbs::provider::Tenancy;
 use bareverbs_hal::{Icrc, Link, LinkBusy, MacAddr};
 use rustix::event::{Timespec, epoll};
 use rustix::rand::{GetRandomFlags, getrandom};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::claims::{Claims, Seat, Topic};
 use super::directory::{Directory, PARENT, check_fabric};
@@ -28,8 +28,9 @@ use crate::link::refusal::{cannot, station};
 /// Enough for an RDMA MTU of 4096.
 const MTU: usize = 4200;
 const MAX_FRAME: usize = *frame_lens(MTU).end();
-/// How often a process that never sleeps looks for others that have come or gone.
-const LOOK_EVERY: Duration = Duration::from_micros(200);
+/// A process that never sleeps looks for others that have come or gone after this many polls, and at each
+/// tick of the kernel's clock. A finer clock would cost as much as the rest of an empty poll.
+const LOOK_EVERY: u16 = 1024;
 
 /// A [`Link`] that needs no privilege, no daemon and no network: frames go through shared memory.
 ///
@@ -49,8 +50,9 @@ pub struct ShmLink {
     fabric: String,
     /// An epoll set of all sockets.
     set: OwnedFd,
-    /// When the sockets are next looked at; `None` for at once.
-    next_look: Option<Instant>,
+    /// The polls until the sockets are next looked at, and the tick of the last look.
+    next_look: u16,
+    last_look: Timespec,
     /// Where the last frame went. Only the filled frame says which ring it is for, so it is filled in
     /// that one, and copied if it is for another.
     likely: Seat,
@@ -108,7 +110,8 @@ impl ShmLink {
             directory,
             fabric: fabric.into(),
             set,
-            next_look: None,
+            next_look: 0,
+            last_look: Timespec::default(),
             frame: vec![0; MAX_FRAME].into(),
             frame_len: 0,
             owed: Vec::new(),
@@ -147,7 +150,9 @@ impl ShmLink {
         owed.retain(|&seat| {
             let path = || {
                 // A call to ourselves is then answered in the very next poll.
-                self.next_look.take_if(|_| seat == own);
+                if seat == own {
+                    self.next_look = 0;
+                }
                 directory.socket(fabric, seat)
             };
             !outbound.push((seat, path), frame, set.as_fd(), counters)
@@ -167,11 +172,12 @@ impl Link for ShmLink {
 
     #[inline]
     fn carrier(&mut self) -> bool {
-        let now = Instant::now();
-        if self.next_look.is_none_or(|time| time <= now) {
-            self.next_look = Some(now + LOOK_EVERY);
+        let tick = clock_gettime(ClockId::MonotonicCoarse);
+        if self.next_look == 0 || tick != self.last_look {
+            (self.next_look, self.last_look) = (LOOK_EVERY, tick);
             self.look_at_sockets();
         }
+        self.next_look -= 1;
         true
     }
 
@@ -239,7 +245,9 @@ impl Link for ShmLink {
         let has_work = self.inbound.prepare_sleep()
             || self.owed.iter().any(|&seat| self.outbound.want_room(seat, self.frame_len));
         // Whatever ends the sleep has to be taken from its socket.
-        self.next_look.take_if(|_| !has_work);
+        if !has_work {
+            self.next_look = 0;
+        }
         has_work
     }
 
