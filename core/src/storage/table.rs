@@ -74,15 +74,17 @@ impl<H: Handle, T> Table<H, T> {
     #[inline]
     pub(crate) fn get(&self, handle: H) -> Result<&T> {
         let key = handle.key();
-        let slot = self.slots.get(key.index as usize).filter(|slot| slot.matches(key));
-        slot.and_then(|slot| slot.value.as_ref()).ok_or(Self::STALE)
+        match self.slots.get(key.index as usize) {
+            Some(slot) if slot.matches(key) => slot.value.as_ref().ok_or(Self::STALE),
+            _ => Err(Self::STALE),
+        }
     }
 
     #[inline]
     pub(crate) fn get_mut(&mut self, handle: H) -> Result<&mut T> {
         let key = handle.key();
-        let slot = self.slots.get_mut(key.index as usize).filter(|slot| slot.matches(key));
-        slot.and_then(|slot| slot.value.as_mut()).ok_or(Self::STALE)
+        let slot = self.slots.get_mut(key.index as usize).ok_or(Self::STALE)?;
+        if slot.matches(key) { slot.value.as_mut().ok_or(Self::STALE) } else { Err(Self::STALE) }
     }
 
     pub(crate) fn remove(&mut self, handle: H) -> Result<T> {
