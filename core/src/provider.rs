@@ -17,7 +17,7 @@ use crate::mad::MAD_LEN;
 use crate::mad::perf::{Counters, ExtendedCounters, PortCounters};
 pub use crate::mad::service::MadService;
 pub use crate::mapping::{Location, Physical};
-pub use crate::queues::{LaneBox, LanePath};
+pub use crate::queues::{Gate, LaneBox, LanePath};
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Ring, Timers};
 pub use crate::tenancy::Tenancy;
@@ -79,6 +79,26 @@ pub unsafe trait DataPath {
     /// Each request fits the QP's state and sizes. Until it completes or the QP has stopped, its
     /// memory stays registered, and nothing else makes an access that conflicts with it.
     unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError>;
+
+    /// As [`post_send`](Self::post_send), for a list that has not been checked. Gives `None`, with
+    /// nothing posted, unless every request passes `gate`, and may do so even then: the list is then
+    /// checked in full and goes to `post_send`. A provider overrides this to check and translate in
+    /// one pass.
+    ///
+    /// # Safety
+    ///
+    /// As for [`post_send`](Self::post_send), but that a request need fit the QP only if it passes.
+    #[inline]
+    unsafe fn post_plain(
+        &mut self,
+        qp: Qp,
+        requests: &[SendRequest<'_>],
+        gate: Gate<'_>,
+    ) -> Option<Result<(), PostError>> {
+        let are_plain = requests.iter().all(|request| gate.pass(request, |_, _| ()).is_some());
+        // SAFETY: they have passed, and the caller's other duties are the same.
+        (are_plain && !requests.is_empty()).then(|| unsafe { self.post_send(qp, requests) })
+    }
 
     /// Adds one request of a batch, which need not start before [`ring`](Self::ring). Whatever its
     /// flags say, it must complete, but the completion of a later request may stand in for its own.

@@ -1,5 +1,7 @@
 //! Work requests as addresses and keys: what the raw layer takes and a provider is given.
 
+#![allow(unsafe_code)]
+
 use crate::attr::layout::flags;
 use crate::operation::Operation;
 use crate::{Error, Lkey, Rkey};
@@ -109,21 +111,80 @@ pub struct SendRequest<'a> {
     operation: Operation,
     payload: Payload<'a>,
     immediate: Option<u32>,
-    flags: SendFlags,
+    marks: Marks,
+}
+
+/// A request's [`Form`] above its flags, so that one comparison tests both.
+#[derive(Clone, Copy)]
+struct Marks(u16);
+
+impl Marks {
+    #[inline]
+    const fn new(form: Form, flags: SendFlags) -> Self {
+        Self((form as u16) << 8 | flags.bits() as u16)
+    }
+
+    #[inline]
+    const fn flags(self) -> SendFlags {
+        SendFlags::from_bits_retain((self.0 & 0xff) as u8)
+    }
+
+    /// Whether it is of this form, and has no unknown flag.
+    #[inline]
+    const fn is(self, form: Form) -> bool {
+        const { assert!((SendFlags::all().bits() + 1).is_power_of_two()) };
+        self.0.wrapping_sub((form as u16) << 8) <= SendFlags::all().bits() as u16
+    }
+}
+
+impl core::fmt::Debug for Marks {
+    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.flags().fmt(out)
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Marks {
+    fn format(&self, out: defmt::Formatter<'_>) {
+        self.flags().format(out);
+    }
+}
+
+/// Which of the plain requests one is: those with one segment and no immediate data. It follows from
+/// the rest of the request, and is mostly a constant where that is built.
+#[derive(Clone, Copy)]
+enum Form {
+    Write,
+    Send,
+    Read,
+    Other,
+}
+
+impl Form {
+    #[inline]
+    const fn of(operation: &Operation, payload: Payload<'_>, immediate: Option<u32>) -> Self {
+        match (operation, payload, immediate) {
+            (Operation::Write(_), Payload::Segments([_]), None) => Self::Write,
+            (Operation::Send, Payload::Segments([_]), None) => Self::Send,
+            (Operation::Read(_), Payload::Segments([_]), None) => Self::Read,
+            _ => Self::Other,
+        }
+    }
 }
 
 impl<'a> SendRequest<'a> {
     /// A signalled request, whose completion carries `wr_id`.
     #[inline]
     pub const fn new(wr_id: u64, operation: Operation, payload: Payload<'a>) -> Self {
-        Self { wr_id, operation, payload, immediate: None, flags: SendFlags::SIGNALED }
+        let marks = Marks::new(Form::of(&operation, payload, None), SendFlags::SIGNALED);
+        Self { wr_id, operation, payload, immediate: None, marks }
     }
 
     /// Replaces the flags.
     #[inline]
     #[must_use]
     pub const fn with_flags(mut self, flags: SendFlags) -> Self {
-        self.flags = flags;
+        self.marks = Marks(self.marks.0 & !0xff | flags.bits() as u16);
         self
     }
 
@@ -132,6 +193,7 @@ impl<'a> SendRequest<'a> {
     #[must_use]
     pub const fn with_immediate(mut self, immediate: Option<u32>) -> Self {
         self.immediate = immediate;
+        self.marks = Marks::new(Form::of(&self.operation, self.payload, immediate), self.flags());
         self
     }
 
@@ -162,9 +224,41 @@ impl<'a> SendRequest<'a> {
     /// How it runs.
     #[inline]
     pub const fn flags(&self) -> SendFlags {
-        self.flags
+        self.marks.flags()
+    }
+
+    /// Gives `then` its operation and its segment, if it is [plain](Form) and has no unknown flag.
+    /// Each operation has a call of its own, which the compiler can make the most of.
+    #[inline(always)]
+    pub(crate) fn if_plain<R>(
+        &self,
+        then: impl FnOnce(&Operation, &'a Sge) -> Option<R>,
+    ) -> Option<R> {
+        // SAFETY: the form is always `Form::of` the fields, and is tested before each use of
+        // these two.
+        let mismatch = || -> ! { unsafe { core::hint::unreachable_unchecked() } };
+        let segment =
+            || if let Payload::Segments([segment]) = self.payload { segment } else { mismatch() };
+        if self.marks.is(Form::Write) {
+            let Operation::Write(_) = self.operation else { mismatch() };
+            return then(&self.operation, segment());
+        }
+        out_of_line();
+        if self.marks.is(Form::Send) {
+            then(&Operation::Send, segment())
+        } else if self.marks.is(Form::Read) {
+            let Operation::Read(_) = self.operation else { mismatch() };
+            then(&self.operation, segment())
+        } else {
+            None
+        }
     }
 }
+
+/// Has the compiler lay out the branch that calls this after its neighbour, which then needs no jump.
+#[cold]
+#[inline]
+const fn out_of_line() {}
 
 /// A request for a receive queue.
 #[derive(Clone, Copy, Debug)]

@@ -64,6 +64,22 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         requests: &[SendRequest<'_>],
     ) -> Result<(), PostError> {
         self.0.hasten();
+        if let Ok(qp) = self.0.own(qp)
+            && let Some(gate) = self.0.queues.raw_qp(qp).ok().and_then(QpRecord::gate)
+            // SAFETY: the gate is this QP's, and the caller vouches for the requests' memory.
+            && let Some(posted) = unsafe { self.0.provider.post_plain(qp, requests, gate) }
+        {
+            return posted;
+        }
+        // SAFETY: the caller's duties are the same.
+        unsafe { Raw(self.0).check_and_post(qp, requests) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`post_send`](Self::post_send).
+    #[inline(never)]
+    unsafe fn check_and_post(self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
         let device = &*self.0;
         let (valid, outcome) = check_list(self.qp(qp), requests, |record, request| {
             if let Operation::Bind(binding) = request.operation() {

@@ -31,6 +31,12 @@ impl RawLane<'_> {
         requests: &[SendRequest<'_>],
     ) -> Result<(), PostError> {
         let Parts { queues, path } = self.0.0.parts();
+        if let Some(gate) = queues.raw_qp(qp).ok().and_then(QpRecord::gate)
+            // SAFETY: the gate is this QP's, and the caller vouches for the requests' memory.
+            && let Some(posted) = unsafe { path.get().post_plain(qp, requests, gate) }
+        {
+            return posted;
+        }
         let (valid, outcome) = check_list(queues.raw_qp(qp), requests, |record, request| {
             let is_bind = matches!(request.operation(), Operation::Bind(_));
             ensure(!is_bind, Status::NotSupported, "binding a window in a lane")?;

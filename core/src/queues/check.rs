@@ -8,7 +8,7 @@ use crate::storage::Table;
 use crate::{Access, Ah, Capabilities, Error, QpState, QpType, Qpn, Result, Status};
 
 /// The most bytes in a message, by the specification.
-const MAX_MESSAGE: u32 = 1 << 31;
+pub(super) const MAX_MESSAGE: u32 = 1 << 31;
 
 const WRONG_TYPE: &str = "a QP of this type has no such operation";
 

@@ -210,9 +210,11 @@ impl fmt::Display for Mtu {
     }
 }
 
-/// A place in a peer's memory: its address there, and the key that opens it.
+/// A place in a peer's memory: its address there, and the key that opens it. It has the layout of
+/// `ibv_send_wr.wr.rdma`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[repr(C)]
 pub struct RemoteAddr {
     address: u64,
     rkey: Rkey,

@@ -49,6 +49,52 @@ define_cases!(
         assert_eq!((ours.contents(), theirs.contents()), (b"datadata".into(), b"data".into()));
     }
 
+    /// Providers have a short way for such lists, and take them several requests at a time.
+    fn lists_of_requests_with_one_segment_wrap_round_the_queue(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let ours = Region::new(a, &Vec::from_iter(1..=70), Access::LOCAL_WRITE)?;
+        let theirs = Region::new(b, &blank(70), Access::LOCAL_WRITE | Access::REMOTE)?;
+        let parts = Vec::from_iter((0..70).map(|at| ours.part(at, 1)));
+        let write = |at: u64| {
+            let to = RemoteAddr::new(theirs.remote().address() + at, theirs.remote().rkey());
+            SendRequest::new(
+                at,
+                Operation::Write(to),
+                Payload::Segments(&parts[usize::try_from(at).unwrap()]),
+            )
+        };
+        for range in [0..19, 19..20, 20..62, 62..70] {
+            post(a, &Vec::from_iter(range.clone().map(write)))?;
+            let mut done = Vec::new();
+            until(a, b, "a list's completions", |a, _| {
+                let mut burst = [WorkCompletion::ZERO; 24];
+                let count = a.device.raw().poll_cq(a.cq, &mut burst).unwrap();
+                done.extend(burst[..count].iter().map(|it| (it.wr_id(), it.status(), it.opcode())));
+                (done.len() >= range.clone().count()).then_some(())
+            });
+            assert_eq!(done, Vec::from_iter(range.map(|at| (at, Success, Opcode::Write))));
+        }
+        assert_eq!(theirs.contents(), ours.contents());
+    }
+
+    fn a_bad_request_with_one_segment_ends_its_list(a: &mut End, b: &mut End) {
+        connect_raw(a, b);
+        let ours = Region::new(a, b"x", Access::empty())?;
+        let theirs = Region::new(b, &blank(1), Access::LOCAL_WRITE | Access::REMOTE)?;
+        let (byte, too_long) = (ours.part(0, 1), ours.part(0, (1 << 31) + 1));
+        let write = |wr_id, list| {
+            SendRequest::new(wr_id, Operation::Write(theirs.remote()), Payload::Segments(list))
+        };
+        let unknown = SendFlags::from_bits_retain(0x80);
+        for bad in [write(1, &too_long), write(1, &byte).with_flags(unknown)] {
+            let list = [write(0, &byte), bad, write(2, &byte)];
+            assert_eq!(refused(post(a, &list), InvalidParameter), 1);
+            expect(a, b, 0, Success);
+        }
+        linger(a, b);
+        assert_eq!(take(a), None);
+    }
+
     fn unsignalled_requests_run_and_free_their_room_without_completing(a: &mut End, b: &mut End) {
         make_raw(a, 1, |config| config.with_sizes(QpSizes::new(4, 1)));
         connect(a, b);
@@ -90,7 +136,8 @@ define_cases!(
         make_raw(a, 256, |config| config.with_sizes(QpSizes::new(5, 5)));
         connect(a, b);
         let receives: Vec<_> = (0..100).map(|wr_id| RecvRequest::new(wr_id, &[])).collect();
-        let sends: Vec<_> = (100..200).map(|wr_id| send(wr_id, &[])).collect();
+        let byte = Region::new(a, b"x", Access::empty())?.part(0, 1);
+        let sends: Vec<_> = (100..200).map(|wr_id| send(wr_id, &byte)).collect();
         let receives = refused(post_recv(a, &receives), NoMoreEntries) as u64;
         let sends = refused(post(a, &sends), NoMoreEntries) as u64;
         assert!(receives >= 5 && sends >= 5);
