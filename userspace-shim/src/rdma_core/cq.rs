@@ -12,6 +12,7 @@ use super::errno::{check, created};
 use super::ffi::*;
 use super::objects::{Armed, CqRecord};
 use super::paths::{POLL_BURST, Paths};
+use super::sent::all_sent;
 use super::state::RdmaCore;
 use super::work::completion;
 
@@ -72,12 +73,32 @@ impl RdmaCore {
 }
 
 impl Paths {
-    #[inline]
+    /// Mostly one call to the driver does, and what it gives goes straight to the caller.
+    #[inline(always)]
     pub(super) fn next_completions(
         &mut self,
         cq: Cq,
         into: &mut [WorkCompletion],
     ) -> Result<usize> {
+        let record = self.cqs.get(cq.index())?;
+        if into.len() > POLL_BURST
+            || !record.taken.is_empty()
+            || self.windows.has_pending()
+            || record.has_overflowed.load(Ordering::Relaxed)
+        {
+            return self.gather(cq, into);
+        }
+        let count = self.poll_driver(record.raw, into.len())?;
+        let into = &mut into[..count];
+        if count == 0 || self.qp_contexts.is_empty() && all_sent(into, &self.polled) {
+            return Ok(count);
+        }
+        Ok(self.translate_polled(into))
+    }
+
+    /// The way for any case.
+    #[inline(never)]
+    fn gather(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
         let record = self.cqs.get_mut(cq.index())?;
         let mut count = 0;
         if !record.taken.is_empty() {
@@ -123,24 +144,45 @@ impl Paths {
     ) -> Result<usize> {
         let mut count = 0;
         while count < into.len() {
-            let room = c_int::try_from((into.len() - count).min(POLL_BURST)).unwrap_or(0);
-            // SAFETY: the CQ is alive, and `polled` holds a whole burst.
-            let polled = unsafe { (self.ops.poll_cq)(cq.as_ptr(), room, self.polled.as_mut_ptr()) };
-            if polled < 0 && count == 0 {
-                return Err(Error::new(Status::InternalError, "the driver cannot read the CQ"));
-            }
-            for c in self.polled.iter_mut().take(polled.min(room).try_into().unwrap_or(0)) {
-                // Soft-RoCE hands over the kernel's flag, which has another meaning in libibverbs.
-                if c.wc_flags & IBV_WC_IP_CSUM_OK != 0 && self.is_soft_roce {
-                    c.wc_flags |= IBV_WC_WITH_INV;
-                }
-                into[count] = completion(c, self.qp_contexts.get(c.qp_num));
-                count += usize::from(self.windows.observe(&mut into[count]));
+            let room = (into.len() - count).min(POLL_BURST);
+            let polled = match self.poll_driver(cq, room) {
+                Err(_) if count > 0 => break,
+                polled => polled?,
+            };
+            if polled > 0 {
+                count += self.translate_polled(&mut into[count..][..polled]);
             }
             if polled < room {
                 break;
             }
         }
         Ok(count)
+    }
+
+    /// Has the driver put up to `room` completions in `polled`, and says how many it has.
+    #[inline(always)]
+    fn poll_driver(&mut self, cq: NonNull<ibv_cq>, room: usize) -> Result<usize> {
+        let room = room.min(POLL_BURST);
+        let entries = c_int::try_from(room).unwrap_or(0);
+        // SAFETY: the CQ is alive, and `polled` holds a whole burst.
+        let count = unsafe { (self.ops.poll_cq)(cq.as_ptr(), entries, self.polled.as_mut_ptr()) };
+        // A failure is negative.
+        let count = Some(count.cast_unsigned() as usize).filter(|&count| count <= room);
+        count.ok_or(Error::new(Status::InternalError, "the driver cannot read the CQ"))
+    }
+
+    /// Translates as many of `polled` as `into` holds, and says how many of them the caller gets.
+    #[inline(never)]
+    fn translate_polled(&mut self, into: &mut [WorkCompletion]) -> usize {
+        let mut count = 0;
+        for c in self.polled.iter_mut().take(into.len()) {
+            // Soft-RoCE hands over the kernel's flag, which has another meaning in libibverbs.
+            if c.wc_flags & IBV_WC_IP_CSUM_OK != 0 && self.is_soft_roce {
+                c.wc_flags |= IBV_WC_WITH_INV;
+            }
+            into[count] = completion(c, self.qp_contexts.get(c.qp_num));
+            count += usize::from(self.windows.observe(&mut into[count]));
+        }
+        count
     }
 }

@@ -1,6 +1,6 @@
 //! The provider's data path: that of its [`Paths`](super::paths::Paths), and what a lane lacks.
 
-use bareverbs::provider::DataPath;
+use bareverbs::provider::{DataPath, Gate};
 use bareverbs::raw::{Operation, PostError, RecvRequest, SendFlags, SendRequest};
 use bareverbs::{Arm, Cq, Error, Qp, Result, Srq, Status, WorkCompletion};
 
@@ -18,11 +18,19 @@ unsafe impl DataPath for RdmaCore {
     unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
         // SAFETY: the caller's duties are the same.
         unsafe {
-            match requests {
-                [request] if !is_for_window(request) => self.paths.post_send(qp, requests),
-                _ => self.post_mixed(qp, requests),
-            }
+            self.paths.post_direct(qp, requests).unwrap_or_else(|| self.post_mixed(qp, requests))
         }
+    }
+
+    #[inline(always)]
+    unsafe fn post_plain(
+        &mut self,
+        qp: Qp,
+        requests: &[SendRequest<'_>],
+        gate: Gate<'_>,
+    ) -> Option<Result<(), PostError>> {
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.paths.post_plain(qp, requests, gate) }
     }
 
     #[inline]
@@ -63,7 +71,7 @@ unsafe impl DataPath for RdmaCore {
         all_of(requests.len(), count)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
         let count = self.paths.poll_cq(cq, into);
         self.resolve_doubts();

@@ -11,7 +11,7 @@ use bareverbs::provider::{LaneBox, LanePath};
 use bareverbs::{Ah, Arena, Cq, Error, Qp, QpAttr, QpMask, QpState, Result, Status};
 
 use super::datagrams::{AddressHandle, Recent};
-use super::objects::{CqRecord, NO_MEMORY, QpRecord};
+use super::objects::{CqRecord, QpRecord};
 use super::paths::Paths;
 use super::state::RdmaCore;
 
@@ -65,7 +65,7 @@ impl Paths {
             let record = self.qps.get(qp.index())?;
             let is_resized = record.attr.mask().contains(QpMask::SIZES);
             let sizes = if is_resized { record.attr.sizes() } else { record.config.sizes() };
-            lane.chain.reserve(sizes).or(Err(NO_MEMORY))?;
+            lane.reserve(sizes)?;
             lane.qp_contexts.set(record.qpn(), self.qp_contexts.get(record.qpn()));
             let copy =
                 QpRecord { recent: Recent::new(), groups: Vec::new(), flow: None, ..*record };

@@ -121,6 +121,11 @@ pub(super) struct QpContexts(Vec<(u32, u64)>);
 
 impl QpContexts {
     #[inline]
+    pub(super) const fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
     pub(super) fn get(&self, qpn: u32) -> u64 {
         self.0.binary_search_by_key(&qpn, |entry| entry.0).map_or(0, |at| self.0[at].1)
     }

@@ -4,13 +4,14 @@ use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bareverbs::Qp;
+use bareverbs::{Qp, QpSizes, Result};
 
 use super::chain::Chain;
 use super::context::{Context, Ops};
 use super::datagrams::AddressHandle;
 use super::ffi::ibv_wc;
-use super::objects::{CqRecord, QpContexts, QpRecord, Slots};
+use super::objects::{CqRecord, NO_MEMORY, QpContexts, QpRecord, Slots};
+use super::prelinked::Prelinked;
 use super::wakeup::Alarm;
 use super::windows::Book;
 
@@ -26,6 +27,7 @@ pub(super) struct Paths {
     /// A lane's is empty.
     pub(super) windows: Book,
     pub(super) qp_contexts: QpContexts,
+    pub(super) prelinked: Prelinked,
     pub(super) chain: Chain,
     /// The QP whose batch is in the chain.
     pub(super) staged: Option<Qp>,
@@ -50,6 +52,7 @@ impl Paths {
             ahs: Slots::new(),
             windows: Book::new(random.next()),
             qp_contexts: QpContexts::default(),
+            prelinked: Prelinked::default(),
             chain: Chain::default(),
             staged: None,
             polled: [ibv_wc::default(); POLL_BURST],
@@ -57,6 +60,12 @@ impl Paths {
             alarm,
             context,
         }
+    }
+
+    /// Makes room for the lists of a QP of these sizes. Nothing may be staged.
+    pub(super) fn reserve(&mut self, sizes: QpSizes) -> Result<()> {
+        self.prelinked.reserve(sizes.send_depth() as usize).or(Err(NO_MEMORY))?;
+        self.chain.reserve(sizes).or(Err(NO_MEMORY))
     }
 }
 

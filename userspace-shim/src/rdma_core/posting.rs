@@ -4,38 +4,36 @@ use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
-use bareverbs::provider::DataPath;
-use bareverbs::raw::{Operation, Payload, PostError, RecvRequest, SendFlags, SendRequest};
+use bareverbs::provider::{DataPath, Gate};
+use bareverbs::raw::{Operation, PostError, RecvRequest, SendFlags, SendRequest};
 use bareverbs::{Cq, Error, Qkey, Qp, QpAttr, QpState, RemoteAddr, Result, Status, WorkCompletion};
 
 use super::chain::link;
 use super::errno::{self, FULL};
 use super::ffi::*;
 use super::paths::Paths;
-use super::work::{completion, datagram, inline_segment, recv_wr, send_wr};
+use super::work::{completion, datagram, recv_wr};
 
 // SAFETY: these duties are those of a libibverbs driver, which does the work. Where one refuses a
 // staged request, or takes requests and then cannot ring its doorbell, the QP is failed.
 unsafe impl DataPath for Paths {
     #[inline]
     unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        self.ring_staged();
-        let raw = self.qps.get(qp.index()).map_err(|error| PostError::new(0, error))?.raw;
-        let request = match requests {
-            [request] if route(request) == Route::Plain => request,
-            // SAFETY: the caller's duties are the same.
-            _ => return unsafe { self.post_sends(qp, requests) },
-        };
-        let inline;
-        let list = match request.payload() {
-            Payload::Segments(list) => list,
-            Payload::Inline(bytes) => {
-                inline = [inline_segment(bytes)];
-                &inline
-            }
-        };
-        // SAFETY: the caller vouches for the request's memory.
-        unsafe { self.post(self.ops.post_send, qp, raw, &mut send_wr(request, list)) }
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.post_direct(qp, requests).unwrap_or_else(|| self.post_sends(qp, requests)) }
+    }
+
+    #[inline(always)]
+    unsafe fn post_plain(
+        &mut self,
+        qp: Qp,
+        requests: &[SendRequest<'_>],
+        gate: Gate<'_>,
+    ) -> Option<Result<(), PostError>> {
+        let raw = self.qps.get(qp.index()).ok().filter(|_| self.staged.is_none())?.raw;
+        let first = self.prelinked.fill_plain(requests, gate)?.as_ptr();
+        // SAFETY: the QP is alive, and the caller vouches for the requests' memory.
+        Some(unsafe { self.post(self.ops.post_send, qp, raw, first) })
     }
 
     #[inline]
@@ -75,7 +73,7 @@ unsafe impl DataPath for Paths {
         posted
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize> {
         self.next_completions(cq, into)
     }
@@ -84,7 +82,7 @@ unsafe impl DataPath for Paths {
 /// How a request reaches the driver.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
-    Plain,
+    Direct,
     /// Through the chain, which holds its address handle.
     Datagram,
     /// In a call of its own. A driver reads a window's key as each bind is posted, and takes an
@@ -99,7 +97,7 @@ const fn route(request: &SendRequest<'_>) -> Route {
         Operation::Bind(_) | Operation::Invalidate(_) | Operation::AtomicWrite { .. } => {
             Route::Alone
         }
-        _ => Route::Plain,
+        _ => Route::Direct,
     }
 }
 
@@ -180,6 +178,24 @@ impl Paths {
     #[cold]
     fn on_failed_doorbell(&mut self, qp: Qp) {
         self.alarm.raise(qp);
+    }
+
+    /// Posts what is staged, and then the list, unless that needs the chain.
+    ///
+    /// # Safety
+    ///
+    /// As for [`DataPath::post_send`].
+    #[inline]
+    pub(super) unsafe fn post_direct(
+        &mut self,
+        qp: Qp,
+        requests: &[SendRequest<'_>],
+    ) -> Option<Result<(), PostError>> {
+        self.ring_staged();
+        let raw = self.qps.get(qp.index()).ok()?.raw;
+        let first = self.prelinked.fill(requests, |request| route(request) == Route::Direct)?;
+        // SAFETY: the QP is alive, and the caller vouches for the requests' memory.
+        Some(unsafe { self.post(self.ops.post_send, qp, raw, first.as_ptr()) })
     }
 
     /// # Safety

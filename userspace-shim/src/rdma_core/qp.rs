@@ -20,7 +20,7 @@ const RESET: QpAttr = QpAttr::to(QpState::Reset);
 impl RdmaCore {
     pub(super) fn add_qp(&mut self, qp: Qp, config: &QpConfig) -> Result<Qpn> {
         self.paths.ring_staged();
-        self.paths.chain.reserve(config.sizes()).or(Err(NO_MEMORY))?;
+        self.paths.reserve(config.sizes())?;
         let srq = config.srq().map(|srq| self.raw_srq(srq)).transpose()?;
         let mut init = ibv_qp_init_attr {
             qp_context: ptr::without_provenance_mut(qp.index()),
@@ -101,7 +101,7 @@ impl RdmaCore {
 
     /// A resize does not tell what the driver has rounded the depth up to, so this allows for double.
     fn prepare_sizes(&mut self, qp: Qp, sizes: QpSizes) -> Result<()> {
-        self.paths.chain.reserve(sizes).or(Err(NO_MEMORY))?;
+        self.paths.reserve(sizes)?;
         self.make_room(qp, sizes.send_depth().saturating_add(1).saturating_mul(2))
     }
 

@@ -12,6 +12,7 @@ use bareverbs::{
 use super::context::code;
 use super::datagrams::AddressHandle;
 use super::ffi::*;
+use super::sent::sent;
 
 /// Core allows a request 32 segments and 2 GiB, so neither count is cut short.
 #[inline]
@@ -91,12 +92,13 @@ pub(super) fn recv_wr(request: &RecvRequest<'_>) -> ibv_recv_wr {
     ibv_recv_wr { wr_id: request.wr_id(), next: ptr::null_mut(), sg_list, num_sge }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn completion(c: &ibv_wc, qp_context: u64) -> WorkCompletion {
-    let done = WorkCompletion::ZERO
-        .with_wr_id(c.wr_id)
-        .with_qpn(Qpn::new(c.qp_num))
-        .with_qp_context(qp_context);
+    let mut done = WorkCompletion::ZERO;
+    if sent(&mut done, c).is_some() {
+        return done.with_qp_context(qp_context);
+    }
+    let done = done.with_wr_id(c.wr_id).with_qpn(Qpn::new(c.qp_num)).with_qp_context(qp_context);
     if c.status != 0 {
         return done
             .with_status(Status::from_wc_status(c.status))
@@ -130,7 +132,7 @@ mod tests {
         assert_eq!((wr.opcode, wr.imm_data.to_ne_bytes()), (IBV_WR_SEND_WITH_IMM, [1, 2, 3, 4]));
 
         let imm_data = u32::from_ne_bytes([1, 2, 3, 4]);
-        let wc = ibv_wc { imm_data, wc_flags: 2, ..Default::default() };
+        let wc = ibv_wc { opcode: 128, imm_data, wc_flags: 2, ..Default::default() };
         assert_eq!(completion(&wc, 0).immediate(), 0x0102_0304);
     }
 

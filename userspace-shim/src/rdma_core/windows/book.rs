@@ -150,6 +150,11 @@ impl Book {
         self.next_serial += 1;
     }
 
+    #[inline]
+    pub(in crate::rdma_core) fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     /// Takes note of a completion, and says whether the caller is to get it.
     #[inline]
     pub(in crate::rdma_core) fn observe(&mut self, done: &mut WorkCompletion) -> bool {
