@@ -105,6 +105,41 @@ impl<T: FromBytes + IntoBytes + Copy> Ring<T> {
     }
 }
 
+impl<const LEN: usize> Ring<[u64; LEN]> {
+    #[inline]
+    pub(crate) fn entry(&self, index: u32) -> Words<'_, LEN> {
+        Words(self.slot(index))
+    }
+}
+
+/// An entry of a ring, word by word: a whole array that is volatile gets copied through the stack.
+/// Indices wrap round.
+#[derive(Clone, Copy)]
+pub(crate) struct Words<'a, const LEN: usize>(VolatilePtr<'a, [u64; LEN]>);
+
+impl<'a, const LEN: usize> Words<'a, LEN> {
+    #[inline]
+    fn place(self, index: usize) -> VolatilePtr<'a, u64> {
+        const { assert!(LEN.is_power_of_two()) };
+        let first = self.0.as_raw_ptr().cast::<u64>();
+        // SAFETY: the mask keeps it inside the entry.
+        unsafe { VolatilePtr::new(first.add(index & LEN.wrapping_sub(1))) }
+    }
+
+    #[inline]
+    pub(crate) fn word(self, index: usize) -> u64 {
+        self.place(index).read()
+    }
+
+    /// Sets the words from `first` on.
+    #[inline]
+    pub(crate) fn set<const COUNT: usize>(self, first: usize, words: [u64; COUNT]) {
+        for (at, &word) in words.iter().enumerate() {
+            self.place(first.wrapping_add(at)).write(word);
+        }
+    }
+}
+
 /// Where the driver tells the card how far it has got with a queue: two big-endian counters.
 pub(crate) struct Record(Ring<u32>);
 

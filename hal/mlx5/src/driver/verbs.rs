@@ -5,7 +5,7 @@
 use core::net::IpAddr;
 
 use bareverbs::mad::MAD_LEN;
-use bareverbs::provider::{DataPath, LaneBox, Location, Notice, Object, ProviderData};
+use bareverbs::provider::{DataPath, Gate, LaneBox, Location, Notice, Object, ProviderData};
 use bareverbs::raw::{Keys, PostError, RecvRequest, SendRequest};
 use bareverbs::{
     AddressVector, Ah, Arm, Cq, DeviceAttr, Error, Gid, Instant, Lid, MadAddress, Mr, Pd, Pkey,
@@ -28,6 +28,17 @@ unsafe impl<H: Hca, M: Dma, D: DelayNs + 'static> DataPath for ConnectX<H, M, D>
     unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
         // SAFETY: the caller's duties are the same.
         unsafe { self.path.post_send(qp, requests) }
+    }
+
+    #[inline]
+    unsafe fn post_plain(
+        &mut self,
+        qp: Qp,
+        requests: &[SendRequest<'_>],
+        gate: Gate<'_>,
+    ) -> Option<Result<(), PostError>> {
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.path.post_plain(qp, requests, gate) }
     }
 
     #[inline]

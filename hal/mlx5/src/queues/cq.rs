@@ -10,11 +10,11 @@ use crate::ifc::{Fields, cqc, create_cq_in};
 use crate::memory::{Record, Ring, Span};
 
 /// The words in an entry. The last ends with its kind and its owner bit.
-const WORDS: u32 = 8;
-const LAST: u32 = WORDS - 1;
+const WORDS: usize = 8;
+const LAST: usize = WORDS - 1;
 
 pub(crate) struct CqRing {
-    words: Ring<u64>,
+    words: Ring<[u64; WORDS]>,
     record: Record,
     len: u32,
     taken: u32,
@@ -28,7 +28,7 @@ impl CqRing {
     }
 
     const fn ring_bytes(depth: u32) -> usize {
-        (Self::len(depth) as usize).saturating_mul(size_of::<[u64; WORDS as usize]>())
+        (Self::len(depth) as usize).saturating_mul(size_of::<[u64; WORDS]>())
     }
 
     pub(crate) const fn dma_bytes(depth: u32) -> usize {
@@ -61,12 +61,12 @@ impl CqRing {
     }
 
     #[inline]
-    fn word(&self, position: u32, word: u32) -> u64 {
-        self.words.get(position.wrapping_mul(WORDS) | word)
+    fn word(&self, position: u32, word: usize) -> u64 {
+        self.words.entry(position).word(word)
     }
 
-    fn set_word(&mut self, position: u32, word: u32, value: u64) {
-        self.words.set(position.wrapping_mul(WORDS) | word, value);
+    fn set_word(&mut self, position: u32, word: usize, value: u64) {
+        self.words.entry(position).set(word, [value]);
     }
 
     /// The owner bit of an entry that the card has written is the parity of its lap.
@@ -77,11 +77,13 @@ impl CqRing {
 
     #[inline]
     fn at(&self, position: u32) -> Option<Cqe> {
-        let [.., last] = self.word(position, LAST).to_ne_bytes();
-        (last & 1 == self.lap(position) && last >> 4 != UNWRITTEN).then(|| {
-            barrier::after_device_wrote();
-            transmute!([3, 4, 5, 6, LAST].map(|word| self.word(position, word)))
-        })
+        let entry = self.words.entry(position);
+        let [.., last] = entry.word(LAST).to_ne_bytes();
+        if last & 1 != self.lap(position) || last >> 4 == UNWRITTEN {
+            return None;
+        }
+        barrier::after_device_wrote();
+        Some(transmute!([3, 4, 5, 6, LAST].map(|word| entry.word(word))))
     }
 
     /// Takes the oldest entry, and tells the card that it has that room again.

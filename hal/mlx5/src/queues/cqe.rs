@@ -48,6 +48,12 @@ impl Cqe {
         matches!(self.kind(), SENT | SEND_FAILED)
     }
 
+    /// Whether it is of a send that succeeded.
+    #[inline]
+    pub(super) const fn is_sent(&self) -> bool {
+        self.kind() == SENT
+    }
+
     /// The driver gives each QP its slot as this.
     #[inline]
     pub(super) const fn slot(&self) -> usize {

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use bareverbs::provider::{DataPath, LanePath};
+use bareverbs::provider::{DataPath, Gate, LanePath};
 use bareverbs::raw::{PostError, RecvRequest, SendFlags, SendRequest};
 use bareverbs::{Cq, Error, Qp, Result, Srq, Status, WorkCompletion};
 use bareverbs_hal::Hca;
@@ -39,6 +39,19 @@ unsafe impl<H: Hca> DataPath for Path<H> {
             each(requests, |request| qp.write((request, request.flags()), addresses, has_held));
         qp.send.ring(&self.hca);
         posted
+    }
+
+    #[inline]
+    unsafe fn post_plain(
+        &mut self,
+        qp: Qp,
+        requests: &[SendRequest<'_>],
+        gate: Gate<'_>,
+    ) -> Option<Result<(), PostError>> {
+        let qp = self.rings.qps.get_mut(qp.index()).ok()?;
+        qp.send.push_plain(requests, gate, qp.flags)?;
+        qp.send.ring(&self.hca);
+        Some(Ok(()))
     }
 
     #[inline]

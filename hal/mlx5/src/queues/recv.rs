@@ -24,7 +24,7 @@ pub(crate) struct RecvQueue {
 #[inline]
 pub(super) fn write_list(ring: &mut Ring<Unit>, start: u32, room: u32, list: &[Sge]) {
     let units = wqe::segments(list).chain([wqe::END_OF_LIST]);
-    (0..room).zip(units).for_each(|(at, unit)| ring.set(start.wrapping_add(at), unit));
+    (0..room).zip(units).for_each(|(at, unit)| ring.entry(start.wrapping_add(at)).set(0, unit));
 }
 
 impl RecvQueue {

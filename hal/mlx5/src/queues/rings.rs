@@ -3,6 +3,7 @@
 use bareverbs::raw::{Operation, Payload, SendFlags, SendRequest};
 use bareverbs::{Arena, Cq, Error, Qp, Qpn, Result, Srq, Status, WorkCompletion};
 
+use super::send::Sent;
 use super::wqe::{self, Code, Control};
 use super::{CqRing, Cqe, RecvQueue, SendQueue, SrqRing, Table, Vector};
 use crate::card::Number;
@@ -38,14 +39,6 @@ pub(crate) struct Address {
     pub(crate) vector: Vector,
     /// Datagrams need not wait for its MAC address to be looked for.
     pub(crate) is_settled: bool,
-}
-
-#[inline]
-fn control_flags(flags: SendFlags) -> u32 {
-    let bit = |flag, bit| if flags.contains(flag) { bit } else { 0 };
-    bit(SendFlags::SIGNALED, Control::SIGNALED)
-        | bit(SendFlags::SOLICITED, Control::SOLICITED)
-        | bit(SendFlags::FENCE, Control::FENCE)
 }
 
 impl Rings {
@@ -116,8 +109,8 @@ impl Rings {
             && let Some(cqe) = ring.take()
         {
             let qp = self.qps.get_mut(cqe.slot()).ok().filter(|qp| qp.number == cqe.number());
-            match qp.filter(|_| cqe.is_known()).and_then(|qp| qp.complete(&cqe, &mut self.srqs)) {
-                Some(work) => (*place, filled) = (work, filled.wrapping_add(1)),
+            match qp.and_then(|qp| qp.complete(cqe, &mut self.srqs, place)) {
+                Some(()) => filled = filled.wrapping_add(1),
                 None => count(&mut self.strays),
             }
         }
@@ -177,30 +170,53 @@ impl QpRings {
             _ => return Err(Error::new(Status::NotSupported, "the card has no such operation")),
         };
         entry.put_payload(request.payload());
-        let flags = self.flags | control_flags(flags);
+        let flags = self.flags | Control::flags_for(flags);
         entry.finish(request.wr_id(), operation.opcode(), code, flags, immediate.unwrap_or(0));
         Ok(())
     }
 
-    /// The completion that an entry reports, if it is about an outstanding request.
+    /// Gives the completion that an entry reports, if it is about an outstanding request.
     #[inline]
-    fn complete(&mut self, cqe: &Cqe, srqs: &mut Table<SrqRing>) -> Option<WorkCompletion> {
-        let work =
-            WorkCompletion::ZERO.with_qpn(Qpn::new(self.number.0)).with_qp_context(self.context);
-        let work = if cqe.is_send() {
-            let sent = self.send.retire(cqe.counter())?;
-            cqe.sent(work.with_wr_id(sent.wr_id), sent.opcode)
-        } else {
-            let wr_id = match &mut self.recv {
-                Some(own) => own.retire(),
-                None => srqs.get_mut(self.srq?.index()).ok()?.retire(cqe.counter()),
-            };
-            cqe.received(work.with_wr_id(wr_id?), self.is_datagram)
-        };
-        if cqe.has_succeeded() {
-            return Some(work);
+    fn complete(
+        &mut self,
+        cqe: Cqe,
+        srqs: &mut Table<SrqRing>,
+        into: &mut WorkCompletion,
+    ) -> Option<()> {
+        if !cqe.is_sent() {
+            return self.complete_other(cqe, srqs, into);
         }
-        let (status, vendor_code) = cqe.failure();
-        Some(work.with_status(status).with_vendor_code(vendor_code.into()))
+        let &Sent { wr_id, opcode, .. } = self.send.retire(cqe.counter())?;
+        *into = cqe.sent(self.work(wr_id), opcode);
+        Some(())
+    }
+
+    /// Apart, so that each kind of entry keeps only its own fields in registers.
+    #[inline(never)]
+    fn complete_other(
+        &mut self,
+        cqe: Cqe,
+        srqs: &mut Table<SrqRing>,
+        into: &mut WorkCompletion,
+    ) -> Option<()> {
+        let wr_id = match &mut self.recv {
+            _ if !cqe.is_known() => None,
+            _ if cqe.is_send() => self.send.retire(cqe.counter()).map(|sent| sent.wr_id),
+            Some(own) => own.retire(),
+            None => srqs.get_mut(self.srq?.index()).ok()?.retire(cqe.counter()),
+        }?;
+        if cqe.has_succeeded() {
+            *into = cqe.received(self.work(wr_id), self.is_datagram);
+        } else {
+            let (status, vendor_code) = cqe.failure();
+            *into = self.work(wr_id).with_status(status).with_vendor_code(vendor_code.into());
+        }
+        Some(())
+    }
+
+    #[inline]
+    const fn work(&self, wr_id: u64) -> WorkCompletion {
+        let work = WorkCompletion::ZERO.with_wr_id(wr_id);
+        work.with_qpn(Qpn::new(self.number.0)).with_qp_context(self.context)
     }
 }

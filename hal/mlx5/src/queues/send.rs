@@ -1,7 +1,7 @@
 //! A send queue: entries of whole blocks, built in place.
 
-use bareverbs::provider::Block;
-use bareverbs::raw::Payload;
+use bareverbs::provider::{Block, Gate};
+use bareverbs::raw::{Operation, Payload, SendRequest};
 use bareverbs::{Arena, Error, Opcode, Result, Status};
 use bareverbs_hal::barrier;
 use zerocopy::transmute;
@@ -22,7 +22,8 @@ pub(crate) struct Sent {
 }
 
 pub(crate) struct SendQueue {
-    ring: Ring<Unit>,
+    /// Of blocks.
+    ring: Ring<[u64; 8]>,
     record: Record,
     doorbell: usize,
     /// The queue's number, where a [`Control`] has it.
@@ -50,6 +51,12 @@ pub(crate) struct Entry<'a> {
 
 const fn low(count: u32) -> u16 {
     (count & 0xffff) as u16
+}
+
+/// Where in its block a unit starts.
+#[inline]
+const fn first_word(unit: u32) -> usize {
+    ((unit % UNITS_PER_BLOCK) << 1) as usize
 }
 
 impl SendQueue {
@@ -106,6 +113,66 @@ impl SendQueue {
         self.requests.get_mut(count as usize & mask)
     }
 
+    /// `at` counts units from the ring's start.
+    #[inline]
+    fn unit(&self, at: u32) -> Unit {
+        let (block, first) = (self.ring.entry(at / UNITS_PER_BLOCK), first_word(at));
+        [block.word(first), block.word(first | 1)]
+    }
+
+    #[inline]
+    fn set_unit(&mut self, at: u32, unit: Unit) {
+        self.ring.entry(at / UNITS_PER_BLOCK).set(first_word(at), unit);
+    }
+
+    /// Builds an entry of one block for each request, with `flags` besides its own. Adds none to the
+    /// queue unless all pass `gate`, have bytes, and fit.
+    #[inline]
+    pub(super) fn push_plain(
+        &mut self,
+        requests: &[SendRequest<'_>],
+        gate: Gate<'_>,
+        flags: u32,
+    ) -> Option<()> {
+        let room = self.depth.wrapping_sub(self.head.wrapping_sub(self.tail));
+        let len = u32::try_from(requests.len()).ok().filter(|len| (1..=room).contains(len))?;
+        let Self { head, next_block, number, .. } = *self;
+        let (records, mut newest) = (&mut *self.requests, 0);
+        let mask = records.len().checked_sub(1)?;
+        for (ahead, request) in (0..len).zip(requests) {
+            let block = low(next_block.wrapping_add(ahead));
+            let entry = self.ring.entry(block.into());
+            let (code, opcode, units) = gate.pass(
+                request,
+                #[inline(always)]
+                |operation, segment| {
+                    let local = (segment.byte_len() != 0).then(|| wqe::local(segment))?;
+                    let (code, at) = match *operation {
+                        Operation::Write(to) => (Code::Write, to),
+                        Operation::Read(from) => (Code::Read, from),
+                        _ => {
+                            entry.set(first_word(1), local);
+                            return Some((Code::Send, Opcode::Send, 2));
+                        }
+                    };
+                    entry.set(first_word(1), wqe::remote(at));
+                    entry.set(first_word(2), local);
+                    Some((code, operation.opcode(), 3))
+                },
+            )??;
+            let flags = flags | Control::flags_for(request.flags());
+            let control = Control::unit(block, code, [number, units, flags, 0]);
+            entry.set(0, control);
+            [newest, _] = control;
+            let (wr_id, is_signaled) = (request.wr_id(), flags & Control::SIGNALED != 0);
+            *records.get_mut(head.wrapping_add(ahead) as usize & mask)? =
+                Sent { wr_id, block, opcode, is_signaled };
+        }
+        (self.head, self.next_block) = (head.wrapping_add(len), next_block.wrapping_add(len));
+        self.newest = newest;
+        Some(())
+    }
+
     #[inline]
     pub(crate) fn begin(&mut self) -> Result<Entry<'_>> {
         if self.head.wrapping_sub(self.tail) >= self.depth {
@@ -121,9 +188,9 @@ impl SendQueue {
         if let Some(request) = self.request(self.head.wrapping_sub(1)).filter(|_| is_new) {
             request.is_signaled = true;
             let at = u32::from(request.block).wrapping_mul(UNITS_PER_BLOCK);
-            let mut control: Control = transmute!(self.ring.get(at));
+            let mut control: Control = transmute!(self.unit(at));
             control.flags.set(control.flags.get() | Control::SIGNALED);
-            self.ring.set(at, transmute!(control));
+            self.set_unit(at, transmute!(control));
         }
     }
 
@@ -140,10 +207,10 @@ impl SendQueue {
 
     /// Finishes the request that starts at `block`, and all before it.
     #[inline]
-    pub(crate) fn retire(&mut self, block: u16) -> Option<Sent> {
-        let mut count = self.tail;
+    pub(crate) fn retire(&mut self, block: u16) -> Option<&Sent> {
+        let (mut count, mask) = (self.tail, self.requests.len().checked_sub(1)?);
         while count != self.rung {
-            let request = *self.request(count)?;
+            let request = self.requests.get(count as usize & mask)?;
             count = count.wrapping_add(1);
             if request.block == block {
                 self.tail = count;
@@ -171,11 +238,11 @@ impl SendQueue {
             };
             let places =
                 [1, 2, 3].map(|unit| u32::from(block).wrapping_mul(UNITS_PER_BLOCK) | unit);
-            let mut vector: Vector = transmute!(places.map(|at| self.ring.get(at)));
+            let mut vector: Vector = transmute!(places.map(|at| self.unit(at)));
             if !vector.has_mac() {
                 are_settled &= settle(&mut vector);
                 let units: [Unit; 3] = transmute!(vector);
-                places.into_iter().zip(units).for_each(|(at, unit)| self.ring.set(at, unit));
+                places.into_iter().zip(units).for_each(|(at, unit)| self.set_unit(at, unit));
             }
         }
         are_settled
@@ -191,7 +258,7 @@ impl Entry<'_> {
     #[inline]
     pub(crate) fn put(&mut self, unit: Unit) {
         let start = self.queue.next_block.wrapping_mul(UNITS_PER_BLOCK);
-        self.queue.ring.set(start.wrapping_add(self.len), unit);
+        self.queue.set_unit(start.wrapping_add(self.len), unit);
         self.len = self.len.wrapping_add(1);
     }
 
@@ -225,13 +292,8 @@ impl Entry<'_> {
     pub(crate) fn finish(self, wr_id: u64, opcode: Opcode, code: Code, flags: u32, immediate: u32) {
         let Self { queue, len } = self;
         let block = low(queue.next_block);
-        let control: Unit = transmute!(Control {
-            index_and_code: (u32::from(block) << 8 | code as u32).into(),
-            number_and_len: (queue.number | len).into(),
-            flags: flags.into(),
-            immediate: immediate.into(),
-        });
-        queue.ring.set(queue.next_block.wrapping_mul(UNITS_PER_BLOCK), control);
+        let control = Control::unit(block, code, [queue.number, len, flags, immediate]);
+        queue.ring.entry(queue.next_block).set(0, control);
         [queue.newest, _] = control;
         if let Some(request) = queue.request(queue.head) {
             *request = Sent { wr_id, block, opcode, is_signaled: flags & Control::SIGNALED != 0 };

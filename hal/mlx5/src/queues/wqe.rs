@@ -1,7 +1,7 @@
 //! The 16-byte segments of a work queue entry.
 
 use bareverbs::RemoteAddr;
-use bareverbs::raw::Sge;
+use bareverbs::raw::{SendFlags, Sge};
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
@@ -41,6 +41,28 @@ impl Control {
     pub(super) const SOLICITED: u32 = 1 << 1;
     pub(crate) const SIGNALED: u32 = 1 << 3;
     pub(super) const FENCE: u32 = 1 << 7;
+
+    /// Those of a request that has `flags`.
+    #[inline]
+    pub(super) const fn flags_for(flags: SendFlags) -> u32 {
+        const fn bit(flags: SendFlags, flag: SendFlags, bit: u32) -> u32 {
+            if flags.contains(flag) { bit } else { 0 }
+        }
+        bit(flags, SendFlags::SIGNALED, Self::SIGNALED)
+            | bit(flags, SendFlags::SOLICITED, Self::SOLICITED)
+            | bit(flags, SendFlags::FENCE, Self::FENCE)
+    }
+
+    /// `number` is the queue's, shifted into its place, and `len` counts units.
+    #[inline]
+    pub(super) fn unit(block: u16, code: Code, [number, len, flags, immediate]: [u32; 4]) -> Unit {
+        transmute!(Self {
+            index_and_code: (u32::from(block) << 8 | code as u32).into(),
+            number_and_len: (number | len).into(),
+            flags: flags.into(),
+            immediate: immediate.into(),
+        })
+    }
 }
 
 /// Some bytes of one of this device's regions.
@@ -84,7 +106,7 @@ pub(super) const END_OF_LIST: Unit =
     transmute!(Local { byte_len: U32::ZERO, lkey: U32::new(0x100), address: U64::ZERO });
 
 #[inline]
-fn local(sge: &Sge) -> Unit {
+pub(super) fn local(sge: &Sge) -> Unit {
     // 2 GiB is written as 0.
     let (byte_len, lkey) = ((sge.byte_len() & !INLINE).into(), sge.lkey().get().into());
     transmute!(Local { byte_len, lkey, address: sge.address().into() })
