@@ -1,6 +1,7 @@
 //! The benchmarks, in groups that can be run apart. docs/performance.md has the method.
 
 mod one_core;
+mod posting;
 mod row;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ type Group = fn(&Bench<'_>) -> Result<Vec<Row>>;
 pub(crate) const GROUPS: &[(&str, Group)] = &[
     // Each is a module.
     ("one-core", one_core::rows),
+    ("posting", posting::rows),
 ];
 
 pub(crate) struct Bench<'a> {

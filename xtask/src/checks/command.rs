@@ -28,7 +28,7 @@ pub(crate) struct Rig<'a> {
 }
 
 /// One word for the guest's shell.
-pub(super) fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 

@@ -18,7 +18,7 @@ use crate::ui;
 const LOAD_LIMIT: Duration = Duration::from_secs(120);
 const FIRST_PORT: u16 = 7174;
 /// The IPv4 address's, after the link-local one's.
-const GID_INDEX: u32 = 1;
+pub(crate) const GID_INDEX: u32 = 1;
 
 struct End {
     guest: Guest,
@@ -42,7 +42,7 @@ pub(crate) fn run(project: &Project, lab: &Lab) -> Result<()> {
     let mut mlx5 =
         End { guest: Guest::boot_with_card(lab, &card, &[], "")?, address: Firmware::ADDRESS };
     mlx5.guest.run("dmesg --clear")?.expect_success()?;
-    let loaded = load(lab, &mut mlx5);
+    let loaded = load(lab, &mut mlx5.guest, mlx5.address);
     check_kernel_log(&mut mlx5.guest).and(loaded)?;
 
     let mut rxe = End {
@@ -71,7 +71,7 @@ fn shell(guest: &mut Guest, command: &str) -> Result<()> {
     output.expect_success().with_context(|| format!("running `{command}`"))
 }
 
-fn load(lab: &Lab, End { guest, address }: &mut End) -> Result<()> {
+pub(crate) fn load(lab: &Lab, guest: &mut Guest, address: Ipv4Addr) -> Result<()> {
     ui::heading("Loading mlx5_core and mlx5_ib on the model");
     shell(guest, &lab.linux.load_command("mlx5"))?;
     shell(guest, &format!("ip link set eth0 up && ip address add {address}/24 dev eth0"))?;
