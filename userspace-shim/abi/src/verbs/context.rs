@@ -62,7 +62,7 @@ pub(crate) unsafe fn free_list<T>(list: *mut *mut T) {
 fn operations() -> ibv_context_ops {
     ibv_context_ops {
         alloc_mw: slot!(window::ibv_alloc_mw),
-        bind_mw: slot!(post::ibv_bind_mw),
+        bind_mw: slot!(window::ibv_bind_mw),
         dealloc_mw: slot!(window::ibv_dealloc_mw),
         poll_cq: slot!(cq::ibv_poll_cq),
         req_notify_cq: slot!(cq::ibv_req_notify_cq),
@@ -93,7 +93,8 @@ pub(crate) fn open(state: &mut State) -> Result<*mut ibv_context> {
         context: ibv_context {
             device: the_device(),
             ops: operations(),
-            cmd_fd: -1,
+            // Programs duplicate it for `ibv_import_device`, and expect any refusal from that.
+            cmd_fd: events.fd(),
             async_fd: events.fd(),
             num_comp_vectors: cq::VECTORS.into(),
             // This says that the rest of the `verbs_context` is there.
@@ -119,7 +120,7 @@ fn destroy_objects(state: &mut State, context: *mut ibv_context) -> Result<()> {
                 let _ = state.device()?.detach_multicast(handle, group, Lid::new(lid));
             }
         }
-        if let Err(error) = what.destroy(state.device()?) {
+        if let Err(error) = what.destroy(state) {
             log::warn!("ibv_close_device: another context still uses {what:?}: {error}");
         }
     }
@@ -158,8 +159,11 @@ entries! {
 
     fn ibv_close_device(context: *mut ibv_context) -> Minus {
         let mut state = lock();
-        let events = state.verbs.contexts.remove(&context);
-        events.ok_or_else(|| Failure::invalid("context is not open in this process"))?;
+        if state.cm.is_shared(context) {
+            // Identifiers still show it, and so will later ones.
+            return Ok(());
+        }
+        state.verbs.contexts.remove(&context).ok_or_else(|| Failure::foreign("context"))?;
         destroy_objects(&mut state, context)?;
         state.announce();
         let whole = context.wrapping_byte_sub(offset_of!(verbs_context, context));

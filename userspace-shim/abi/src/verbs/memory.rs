@@ -53,9 +53,6 @@ impl Extent {
         let (mut start, mut length) = (self.start.cast::<u8>(), self.length);
         let mut iova = if self.flags & IBV_ACCESS_ZERO_BASED == 0 { self.iova } else { 0 };
         if self.is_on_demand() && start.is_null() && length == usize::MAX {
-            // A peer could end the process by naming an address that is not mapped.
-            let is_local = Access::LOCAL_WRITE.contains(access);
-            supported(is_local, "remote access to an implicit region")?;
             let first = page_size();
             (start, length) = (ptr::with_exposed_provenance_mut(first), usize::MAX / 2 - first);
             iova = first as u64;
@@ -173,7 +170,8 @@ entries! {
         let pd = if changes & IBV_REREG_MR_CHANGE_PD == 0 { mr.fields(|c| c.pd) } else { pd };
         // SAFETY: the contract.
         let (pd, (mapping, access)) = (unsafe { PdObject::at(pd, "pd") }?, extent.mapping()?);
-        let mut state = lock();
+        // A ConnectX keeps the keys, so programs do not tell their peers again.
+        let (mut state, mapping) = (lock(), mapping.keeping_keys());
         // SAFETY: the contract.
         let keys = unsafe { state.device()?.raw().reregister(mr.handle, pd.handle, mapping, access) }?;
         mr.extent.set(extent);
