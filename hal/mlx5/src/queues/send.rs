@@ -136,41 +136,54 @@ impl SendQueue {
     ) -> Option<()> {
         let room = self.depth.wrapping_sub(self.head.wrapping_sub(self.tail));
         let len = u32::try_from(requests.len()).ok().filter(|len| (1..=room).contains(len))?;
-        let Self { head, next_block, number, .. } = *self;
-        let (records, mut newest) = (&mut *self.requests, 0);
-        let mask = records.len().checked_sub(1)?;
-        for (ahead, request) in (0..len).zip(requests) {
-            let block = low(next_block.wrapping_add(ahead));
-            let entry = self.ring.entry(block.into());
-            let (code, opcode, units) = gate.pass(
-                request,
-                #[inline(always)]
-                |operation, segment| {
-                    let local = (segment.byte_len() != 0).then(|| wqe::local(segment))?;
-                    let (code, at) = match *operation {
-                        Operation::Write(to) => (Code::Write, to),
-                        Operation::Read(from) => (Code::Read, from),
-                        _ => {
-                            entry.set(first_word(1), local);
-                            return Some((Code::Send, Opcode::Send, 2));
-                        }
-                    };
-                    entry.set(first_word(1), wqe::remote(at));
-                    entry.set(first_word(2), local);
-                    Some((code, operation.opcode(), 3))
-                },
-            )??;
-            let flags = flags | Control::flags_for(request.flags());
-            let control = Control::unit(block, code, [number, units, flags, 0]);
-            entry.set(0, control);
-            [newest, _] = control;
-            let (wr_id, is_signaled) = (request.wr_id(), flags & Control::SIGNALED != 0);
-            *records.get_mut(head.wrapping_add(ahead) as usize & mask)? =
-                Sent { wr_id, block, opcode, is_signaled };
-        }
-        (self.head, self.next_block) = (head.wrapping_add(len), next_block.wrapping_add(len));
-        self.newest = newest;
+        self.newest = match requests {
+            // This saves it a loop's preparations.
+            [request] => self.build_plain(0, request, gate, flags)?,
+            _ => (0..)
+                .zip(requests)
+                .try_fold(0, |_, (ahead, request)| self.build_plain(ahead, request, gate, flags))?,
+        };
+        self.head = self.head.wrapping_add(len);
+        self.next_block = self.next_block.wrapping_add(len);
         Some(())
+    }
+
+    /// Builds the entry that comes `ahead` blocks after the newest, and gives what rings for it.
+    #[inline(always)]
+    fn build_plain(
+        &mut self,
+        ahead: u32,
+        request: &SendRequest<'_>,
+        gate: Gate<'_>,
+        flags: u32,
+    ) -> Option<u64> {
+        let (wr_id, flags) = (request.wr_id(), flags | Control::flags_for(request.flags()));
+        gate.pass(
+            request,
+            #[inline(always)]
+            |operation, segment| {
+                let local = (segment.byte_len() != 0).then(|| wqe::local(segment))?;
+                let (code, remote) = match *operation {
+                    Operation::Write(to) => (Code::Write, Some(wqe::remote(to))),
+                    Operation::Read(from) => (Code::Read, Some(wqe::remote(from))),
+                    _ => (Code::Send, None),
+                };
+                let (block, opcode) =
+                    (low(self.next_block.wrapping_add(ahead)), operation.opcode());
+                let last: u32 = if remote.is_some() { 2 } else { 1 };
+                let control @ [first, _] =
+                    Control::unit(block, code, [self.number, last.wrapping_add(1), flags, 0]);
+                *self.request(self.head.wrapping_add(ahead))? =
+                    Sent { wr_id, block, opcode, is_signaled: flags & Control::SIGNALED != 0 };
+                let entry = self.ring.entry(block.into());
+                entry.set(0, control);
+                if let Some(remote) = remote {
+                    entry.set(first_word(1), remote);
+                }
+                entry.set(first_word(last), local);
+                Some(first)
+            },
+        )?
     }
 
     #[inline]

@@ -44,13 +44,17 @@ impl Control {
 
     /// Those of a request that has `flags`.
     #[inline]
-    pub(super) const fn flags_for(flags: SendFlags) -> u32 {
-        const fn bit(flags: SendFlags, flag: SendFlags, bit: u32) -> u32 {
-            if flags.contains(flag) { bit } else { 0 }
+    pub(super) fn flags_for(flags: SendFlags) -> u32 {
+        const fn of(bits: u8) -> u32 {
+            const fn bit(bits: u8, flag: SendFlags, bit: u32) -> u32 {
+                if bits & flag.bits() == 0 { 0 } else { bit }
+            }
+            bit(bits, SendFlags::SIGNALED, Control::SIGNALED)
+                | bit(bits, SendFlags::SOLICITED, Control::SOLICITED)
+                | bit(bits, SendFlags::FENCE, Control::FENCE)
         }
-        bit(flags, SendFlags::SIGNALED, Self::SIGNALED)
-            | bit(flags, SendFlags::SOLICITED, Self::SOLICITED)
-            | bit(flags, SendFlags::FENCE, Self::FENCE)
+        const EACH: &[u32; 8] = &[of(0), of(1), of(2), of(3), of(4), of(5), of(6), of(7)];
+        EACH.get(usize::from(flags.bits() & 7)).copied().unwrap_or(0)
     }
 
     /// `number` is the queue's, shifted into its place, and `len` counts units.
