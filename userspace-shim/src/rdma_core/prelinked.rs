@@ -42,8 +42,8 @@ impl Prelinked {
     /// The last `len` sends, if that is some and there are as many.
     #[inline(always)]
     fn end(sends: &mut [ibv_send_wr], len: usize) -> Option<&mut [ibv_send_wr]> {
-        let start = sends.len().wrapping_sub(len);
-        (len.wrapping_sub(1) < sends.len()).then(|| &mut sends[start..])
+        let start = sends.len().checked_sub(len)?;
+        (len > 0).then(|| &mut sends[start..])
     }
 
     /// Translates `requests`, if they fit and each `is_direct`.

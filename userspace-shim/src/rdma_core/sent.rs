@@ -19,26 +19,29 @@ pub(super) fn sent(into: &mut WorkCompletion, c: &ibv_wc) -> Option<()> {
     let both: u64 = unsafe {
         ptr::from_ref(c).byte_add(offset_of!(ibv_wc, status)).cast::<u64>().read_unaligned()
     };
-    let is = |opcode: Opcode| {
-        let wanted: u64 = transmute!([0, u32::from(opcode.code())]);
-        both == wanted
-    };
-    // Whole words take half the stores that the builders would.
-    let done = |opcode: Opcode, byte_len: u32| {
-        let (byte_len, opcode) = (u64::from(byte_len) << 32, u64::from(opcode.code()) << 48);
-        let words = [c.wr_id, 0, 0, byte_len, 0, c.qp_num.into(), opcode, 0];
-        transmute!(words.map(u64::to_le))
-    };
-    if is(Opcode::Write) {
-        *into = done(Opcode::Write, 0);
+    let [send, write, read] = [Opcode::Send as u32, Opcode::Write as u32, Opcode::Read as u32];
+    let [written, sent, fetched]: [u64; 3] = transmute!([0, write, 0, send, 0, read]);
+    if both == written {
+        *into = success(c, write, 0);
         return Some(());
     }
     out_of_line();
-    if is(Opcode::Send) {
-        *into = done(Opcode::Send, 0);
-        return Some(());
+    if both == sent {
+        *into = success(c, send, 0);
+    } else if both == fetched {
+        *into = success(c, c.opcode, c.byte_len);
+    } else {
+        return None;
     }
-    is(Opcode::Read).then(|| *into = done(Opcode::Read, c.byte_len))
+    Some(())
+}
+
+/// Whole words take half the stores that the builders would.
+#[inline(always)]
+fn success(c: &ibv_wc, opcode: u32, byte_len: u32) -> WorkCompletion {
+    let (opcode, byte_len) =
+        ((u64::from(opcode) << 48).to_le(), (u64::from(byte_len) << 32).to_le());
+    transmute!([c.wr_id.to_le(), 0, 0, byte_len, 0, u64::from(c.qp_num).to_le(), opcode, 0])
 }
 
 /// Has the compiler keep the branch that calls this apart from its neighbour, and after it.

@@ -4,19 +4,20 @@
 /// compiler unrolls no loop with two exits, and the looping would be a fifth of the work.
 #[inline(always)]
 pub(super) fn each_pair<T, F>(
-    to: &mut [T],
+    mut to: &mut [T],
     from: &[F],
     step: impl Fn(&mut T, &F) -> Option<()>,
 ) -> Option<()> {
-    let (from, from_rest) = from.get(..to.len())?.as_chunks::<8>();
-    let (to, to_rest) = to.as_chunks_mut::<8>();
-    for (to, from) in to.iter_mut().zip(from) {
+    let mut from = from.get(..to.len())?;
+    while let Some((eight, rest)) = from.split_first_chunk::<8>() {
+        let slots = to.split_off_mut(..8)?;
         macro_rules! steps {
-            ($($at:literal)*) => { $(step(&mut to[$at], &from[$at])?;)* };
+            ($($at:literal)*) => { $(step(&mut slots[$at], &eight[$at])?;)* };
         }
         steps!(0 1 2 3 4 5 6 7);
+        from = rest;
     }
-    for (to, from) in to_rest.iter_mut().zip(from_rest) {
+    for (to, from) in to.iter_mut().zip(from) {
         step(to, from)?;
     }
     Some(())
