@@ -5,10 +5,15 @@ use std::path::Path;
 use std::{fmt, io};
 
 use bareverbs::provider::Tenancy;
-use bareverbs_hal::{Link, LinkBusy, MacAddr};
+use bareverbs_hal::{Icrc, Link, LinkBusy, MacAddr};
 
 use super::loss::Loss;
-use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink};
+use super::{Capture, LinkCounters, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, XdpLink};
+
+/// The adapter takes in 64 frames before it acknowledges any, so one burst is not enough to keep both
+/// ends busy.
+const SHORTEST_WINDOW: u32 = 64;
+const LONGEST_WINDOW: u32 = 256;
 
 /// Any of this module's links, with a capture if one is asked for. Get one from
 /// [`LinkSpec::open`](super::LinkSpec::open), or from a link with `into`.
@@ -24,6 +29,7 @@ enum Any {
     Udp(UdpLink),
     Tap(TapLink),
     Packet(PacketLink),
+    Xdp(XdpLink),
     Qemu(QemuLink),
 }
 
@@ -35,6 +41,7 @@ macro_rules! with {
             Any::Udp($link) => $body,
             Any::Tap($link) => $body,
             Any::Packet($link) => $body,
+            Any::Xdp($link) => $body,
             Any::Qemu($link) => $body,
         }
     };
@@ -50,7 +57,7 @@ macro_rules! from {
     )*};
 }
 
-from!(Shm(ShmLink), Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Qemu(QemuLink));
+from!(Shm(ShmLink), Udp(UdpLink), Tap(TapLink), Packet(PacketLink), Xdp(XdpLink), Qemu(QemuLink));
 
 impl HostLink {
     /// Writes its frames from now on to a new pcap file at `path`, as [`Capture`] does.
@@ -86,12 +93,23 @@ impl HostLink {
         self.0.end()
     }
 
-    /// The name of its interface, if it is a TAP or packet link.
+    /// The name of its interface, if it is a TAP, packet or XDP link.
     pub fn interface(&self) -> Option<&str> {
         match &self.0.get_ref().any {
             Any::Tap(link) => Some(link.interface()),
             Any::Packet(link) => Some(link.interface()),
+            Any::Xdp(link) => Some(link.interface()),
             Any::Shm(_) | Any::Udp(_) | Any::Qemu(_) => None,
+        }
+    }
+
+    /// How many packets a QP can have in flight without overrunning a peer like itself, if it knows.
+    pub(crate) fn window(&self) -> Option<u32> {
+        match &self.0.get_ref().any {
+            // A full ring holds the sender back.
+            Any::Shm(_) => Some(LONGEST_WINDOW),
+            Any::Udp(link) => Some(link.room().clamp(SHORTEST_WINDOW, LONGEST_WINDOW)),
+            _ => None,
         }
     }
 
@@ -144,6 +162,11 @@ macro_rules! pass_on {
             #[inline]
             fn udp_source_port(&self) -> Option<u16> {
                 $by!(self, link => link.udp_source_port())
+            }
+
+            #[inline]
+            fn icrc(&self) -> Icrc {
+                $by!(self, link => link.icrc())
             }
 
             #[inline]

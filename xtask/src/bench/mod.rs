@@ -1,7 +1,11 @@
 //! The benchmarks, in groups that can be run apart. docs/performance.md has the method.
 
+mod frames;
+mod guest;
 mod one_core;
+mod perftest;
 mod posting;
+mod processes;
 mod row;
 
 use std::path::{Path, PathBuf};
@@ -15,9 +19,12 @@ use crate::project::Project;
 type Group = fn(&Bench<'_>) -> Result<Vec<Row>>;
 
 pub(crate) const GROUPS: &[(&str, Group)] = &[
-    // Each is a module.
     ("one-core", one_core::rows),
+    ("udp", processes::udp_rows),
+    ("shm", processes::shm_rows),
+    ("guest", guest::rows),
     ("posting", posting::rows),
+    ("frames", frames::rows),
 ];
 
 pub(crate) struct Bench<'a> {
