@@ -234,9 +234,10 @@ impl<'a> SendRequest<'a> {
         &self,
         then: impl FnOnce(&Operation, &'a Sge) -> Option<R>,
     ) -> Option<R> {
-        // SAFETY: the form is always `Form::of` the fields, and is tested before each use of
-        // these two.
-        let mismatch = || -> ! { unsafe { core::hint::unreachable_unchecked() } };
+        let mismatch = || -> ! {
+            // SAFETY: the form is always `Form::of` the fields, and is tested before each call.
+            unsafe { core::hint::unreachable_unchecked() }
+        };
         let segment =
             || if let Payload::Segments([segment]) = self.payload { segment } else { mismatch() };
         if self.marks.is(Form::Write) {
