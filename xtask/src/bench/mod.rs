@@ -4,6 +4,7 @@ mod frames;
 mod guest;
 mod one_core;
 mod perftest;
+mod posting;
 mod processes;
 mod row;
 
@@ -22,6 +23,7 @@ pub(crate) const GROUPS: &[(&str, Group)] = &[
     ("udp", processes::udp_rows),
     ("shm", processes::shm_rows),
     ("guest", guest::rows),
+    ("posting", posting::rows),
     ("frames", frames::rows),
 ];
 
