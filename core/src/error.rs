@@ -1,6 +1,9 @@
 //! Errors, and refusals that give the caller's input back.
 
+#![allow(unsafe_code)]
+
 use core::fmt;
+use core::ptr::NonNull;
 
 use crate::Status;
 
@@ -8,32 +11,44 @@ use crate::Status;
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a verb failed: a status to match on, and the argument or limit at fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[derive(Clone, Copy)]
 pub struct Error {
-    status: Status,
-    subject: &'static str,
+    // Two words, so that a `Result` of a word or less comes back in registers.
+    subject: NonNull<u8>,
+    /// The subject's length, above the byte of a `Status`.
+    packed: usize,
 }
+
+// SAFETY: it stands for a `Status` and a `&'static str`.
+unsafe impl Send for Error {}
+// SAFETY: likewise.
+unsafe impl Sync for Error {}
 
 impl Error {
     /// An error about `subject`.
+    #[inline(always)]
     pub const fn new(status: Status, subject: &'static str) -> Self {
-        Self { status, subject }
+        let len = if subject.len() <= usize::MAX >> 8 { subject.len() } else { 0 };
+        Self { subject: NonNull::from_ref(subject).cast(), packed: len << 8 | status as usize }
     }
 
     /// What went wrong.
+    #[inline]
     pub const fn status(&self) -> Status {
-        self.status
+        // SAFETY: `new` took this byte from a `Status`, which is `repr(u8)`.
+        unsafe { core::mem::transmute::<u8, Status>(self.packed.to_le_bytes()[0]) }
     }
 
     /// The argument or limit at fault. This is for people: its wording may change.
     pub const fn subject(&self) -> &'static str {
-        self.subject
+        let bytes = NonNull::slice_from_raw_parts(self.subject, self.packed >> 8);
+        // SAFETY: these are all the bytes of the `&'static str` that `new` was given, or none.
+        unsafe { str::from_utf8_unchecked(bytes.as_ref()) }
     }
 
     /// Whether the same call may work after some completions have been taken.
     pub const fn is_retryable(&self) -> bool {
-        matches!(self.status, Status::NoMoreEntries)
+        matches!(self.status(), Status::NoMoreEntries)
     }
 
     pub(crate) const fn giving_back<T>(self, input: T) -> Refused<T> {
@@ -42,14 +57,41 @@ impl Error {
 }
 
 /// `Ok` if `condition` holds.
-#[inline]
+#[inline(always)]
 pub(crate) const fn ensure(condition: bool, status: Status, subject: &'static str) -> Result<()> {
     if condition { Ok(()) } else { Err(Error::new(status, subject)) }
 }
 
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.status(), self.subject()) == (other.status(), other.subject())
+    }
+}
+
+impl Eq for Error {}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = out.debug_struct("Error");
+        fields.field("status", &self.status()).field("subject", &self.subject()).finish()
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Error {
+    fn format(&self, out: defmt::Formatter<'_>) {
+        defmt::write!(
+            out,
+            "Error {{ status: {}, subject: {=str:?} }}",
+            self.status(),
+            self.subject()
+        );
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}: {}", self.status, self.subject)
+        write!(out, "{}: {}", self.status(), self.subject())
     }
 }
 
@@ -59,7 +101,7 @@ impl core::error::Error for Error {}
 impl From<Error> for std::io::Error {
     fn from(error: Error) -> Self {
         use std::io::ErrorKind;
-        let kind = match error.status {
+        let kind = match error.status() {
             Status::Timeout | Status::RetryExceeded => ErrorKind::TimedOut,
             Status::Busy => ErrorKind::ResourceBusy,
             Status::NoMoreEntries | Status::Pending => ErrorKind::WouldBlock,
@@ -123,5 +165,23 @@ impl<T> fmt::Debug for Refused<T> {
 impl<T> defmt::Format for Refused<T> {
     fn format(&self, out: defmt::Formatter<'_>) {
         defmt::write!(out, "Refused({})", self.error);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_keeps_its_parts_in_two_words_and_compares_by_them() {
+        let long = "é".repeat(200).leak();
+        for (status, subject) in [(Status::Success, ""), (Status::InvalidState, &*long)] {
+            let error = Error::new(status, subject);
+            assert_eq!((error.status(), error.subject()), (status, subject));
+            assert_eq!(error, Error::new(status, std::string::String::from(subject).leak()));
+            assert_ne!(error, Error::new(Status::Busy, subject));
+            assert_ne!(error, Error::new(status, "another"));
+        }
+        assert_eq!(size_of::<Result<usize>>(), 2 * size_of::<usize>());
     }
 }

@@ -11,6 +11,7 @@ macro_rules! statuses {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         #[non_exhaustive]
+        #[repr(u8)]
         pub enum Status {
             $(#[doc = concat!("`", stringify!($code), "`: ", $text, ".")] $name,)*
         }

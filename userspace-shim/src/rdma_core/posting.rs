@@ -273,7 +273,7 @@ impl Paths {
         };
         // The driver does not say whether any other failure has left the request in the queue.
         match (result != 0).then(|| refusal(result)) {
-            Some(FULL) => return Err(FULL),
+            Some(error) if error == FULL => return Err(FULL),
             Some(_) => self.on_failed_doorbell(qp),
             None => {}
         }

@@ -62,7 +62,7 @@ impl Connections {
         let choices = routed_source(peer).into_iter().chain(self.own_ips().map(|(ip, _)| ip));
         let mut tries =
             choices.filter(suits).map(|ip| self.bound_to(space, SocketAddr::new(ip, port)));
-        tries.find(|tried| !matches!(tried, Err(NOT_OURS))).unwrap_or(Err(none))
+        tries.find(|tried| tried.as_ref().err() != Some(&NOT_OURS)).unwrap_or(Err(none))
     }
 
     pub(super) fn is_ours(&self, id: &Id) -> bool {
