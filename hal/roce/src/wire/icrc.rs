@@ -1,7 +1,7 @@
 //! The invariant CRC: CRC-32 of a packet from its IP header to its pad, with ones in place of the
 //! fields that a router may change. All of those come before the PSN, so it is taken in two parts.
 
-use crc32fast::Hasher;
+use super::crc32::Hasher;
 
 pub(super) const ICRC_LEN: usize = 4;
 

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod captures;
+mod crc32;
 mod emit;
 mod envelope;
 mod headers;
