@@ -90,9 +90,10 @@ impl Region {
     ///
     /// The region has at most one token, which the caller has to itself, and nothing that
     /// [`attr`](Self::attr) lent is in use.
-    pub(crate) unsafe fn set_attr(&self, attr: RegionAttr) {
-        // SAFETY: nobody else can reach the state.
-        unsafe { (*self.state.get()).attr = attr };
+    pub(crate) unsafe fn set_attr(&self, attr: &RegionAttr) {
+        // SAFETY: nobody else can reach the state, so `attr` is apart from it. An assignment would be
+        // the only use of `memmove` in a small image.
+        unsafe { (&raw mut (*self.state.get()).attr).copy_from_nonoverlapping(attr, 1) };
     }
 
     /// Exchanges the memory under the region for `backing`.

@@ -115,7 +115,7 @@ impl<P: Provider + ?Sized> Device<P> {
         let RegionRecord { attr, region } = self.regions.get(mr)?;
         let region = region.clone().ok_or(empty)?;
         // SAFETY: it has no token yet.
-        unsafe { region.set_attr(*attr) };
+        unsafe { region.set_attr(attr) };
         Ok(Span::whole(region))
     }
 
@@ -140,7 +140,7 @@ impl<P: Provider + ?Sized> Device<P> {
         let old = core::mem::replace(&mut record.attr, keyed(attr, keys));
         if let Some(region) = &record.region {
             // SAFETY: the caller vouches for the token.
-            unsafe { region.set_attr(record.attr) };
+            unsafe { region.set_attr(&record.attr) };
         }
         self.count_child(old.pd(), -1);
         self.count_child(pd, 1);

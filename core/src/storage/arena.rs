@@ -23,6 +23,10 @@ struct Aligned;
 
 const FULL: Error = Error::new(Status::NoMemory, "the arena is full");
 
+const fn rounded(size: usize, len: usize) -> usize {
+    size.saturating_mul(len).saturating_add(GRANULE - 1) & !(GRANULE - 1)
+}
+
 /// Where a device keeps its tables, rings and allocated buffers.
 ///
 /// Only creating an object takes from the arena: posting and polling never do. Copies of an arena
@@ -79,7 +83,7 @@ impl Arena {
 
     /// The bytes that a block of `len` values takes.
     pub const fn bytes_for<T>(len: usize) -> usize {
-        size_of::<T>().saturating_mul(len).saturating_add(GRANULE - 1) & !(GRANULE - 1)
+        rounded(size_of::<T>(), len)
     }
 
     /// A block of `len` values, each made by `value` from its index.
@@ -89,7 +93,7 @@ impl Arena {
     /// `NoMemory` if the arena has no room.
     pub fn block<T>(self, len: usize, mut value: impl FnMut(usize) -> T) -> Result<Block<T>> {
         const { assert!(align_of::<T>() <= GRANULE) };
-        let start = self.take(Self::bytes_for::<T>(len))?.cast::<T>();
+        let start = self.take_array(size_of::<T>(), len).ok_or(FULL)?.cast::<T>();
         for index in 0..len {
             // SAFETY: the allocation holds `len` values and is aligned for them.
             unsafe { start.add(index).write(value(index)) };
@@ -116,6 +120,21 @@ impl Arena {
             self.give_back(place.cast(), Self::bytes_for::<T>(1));
             value
         }
+    }
+
+    /// Apart from [`block`](Self::block), so that there is one copy for every type.
+    #[inline(never)]
+    fn take_array(self, size: usize, len: usize) -> Option<NonNull<u8>> {
+        self.take(rounded(size, len)).ok()
+    }
+
+    /// # Safety
+    ///
+    /// `start` came from `take_array(size, len)` on this arena, and is not used again.
+    #[inline(never)]
+    unsafe fn give_back_array(self, start: NonNull<u8>, size: usize, len: usize) {
+        // SAFETY: that is the size that was taken.
+        unsafe { self.give_back(start, rounded(size, len)) }
     }
 
     /// `size` is from [`bytes_for`](Self::bytes_for).
@@ -228,7 +247,7 @@ impl<T> Drop for Block<T> {
             // SAFETY: the block owns the values, and `Arena::block` took this size for them.
             Home::Arena(arena) => unsafe {
                 values.drop_in_place();
-                arena.give_back(self.start.cast(), Arena::bytes_for::<T>(self.len));
+                arena.give_back_array(self.start.cast(), size_of::<T>(), self.len);
             },
             Home::Static => {}
             #[cfg(feature = "alloc")]

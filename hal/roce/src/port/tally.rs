@@ -42,17 +42,18 @@ impl Tally {
     }
 
     pub(crate) fn reset(&mut self, which: Counters) {
-        for counter in which {
-            match counter {
-                Counters::SENT_WORDS => self.sent.bytes = 0,
-                Counters::RECEIVED_WORDS => self.received.bytes = 0,
-                Counters::SENT_PACKETS => self.sent.packets = 0,
-                Counters::RECEIVED_PACKETS => self.received.packets = 0,
-                Counters::RECEIVE_ERRORS => self.receive_errors = 0,
-                Counters::RECEIVE_CONSTRAINT_ERRORS => self.wrong_partitions = 0,
-                Counters::LINK_DOWNS => self.link_downs = 0,
-                _ => {}
-            }
-        }
+        clear(&mut self.sent.bytes, which.contains(Counters::SENT_WORDS));
+        clear(&mut self.received.bytes, which.contains(Counters::RECEIVED_WORDS));
+        clear(&mut self.sent.packets, which.contains(Counters::SENT_PACKETS));
+        clear(&mut self.received.packets, which.contains(Counters::RECEIVED_PACKETS));
+        clear(&mut self.receive_errors, which.contains(Counters::RECEIVE_ERRORS));
+        clear(&mut self.wrong_partitions, which.contains(Counters::RECEIVE_CONSTRAINT_ERRORS));
+        clear(&mut self.link_downs, which.contains(Counters::LINK_DOWNS));
+    }
+}
+
+fn clear<T: Default>(counter: &mut T, is_selected: bool) {
+    if is_selected {
+        *counter = T::default();
     }
 }
