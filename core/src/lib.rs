@@ -66,6 +66,7 @@ mod lane;
 pub mod mad;
 mod mapping;
 mod operation;
+mod part;
 mod ports;
 pub mod provider;
 mod queues;

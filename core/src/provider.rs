@@ -17,6 +17,7 @@ use crate::mad::MAD_LEN;
 use crate::mad::perf::{Counters, ExtendedCounters, PortCounters};
 pub use crate::mad::service::MadService;
 pub use crate::mapping::{Location, Physical};
+pub use crate::part::Part;
 pub use crate::queues::{LaneBox, LanePath};
 use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
 pub use crate::storage::{Block, Ring, Timers};

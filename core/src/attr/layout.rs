@@ -28,12 +28,12 @@ macro_rules! codec {
         }
 
         impl $crate::attr::layout::Codec<$ty> {
-            #[inline]
+            #[inline(always)]
             pub(crate) const fn load($bytes: $stored) -> $crate::attr::layout::first!($($read,)? $ty) {
                 $load
             }
 
-            #[inline]
+            #[inline(always)]
             pub(crate) const fn store($value: $ty) -> $stored {
                 $store
             }
@@ -138,13 +138,13 @@ macro_rules! attributes {
 
             $(
                 $(#[$field_doc])*
-                #[inline]
+                #[inline(always)]
                 pub const fn $get(&self) -> $crate::attr::layout::first!($($read,)? $ty) {
                     $crate::attr::layout::Codec::<$ty>::load(self.$get)
                 }
 
                 #[doc = concat!("Sets [`", stringify!($get), "`](Self::", stringify!($get), ").")]
-                #[inline]
+                #[inline(always)]
                 #[must_use]
                 pub const fn $with(mut self, value: $ty) -> Self {
                     self.$get = $crate::attr::layout::Codec::<$ty>::store(value);
@@ -194,7 +194,7 @@ macro_rules! coded_enum {
 
         impl $name {
             /// The value with this code. The codes are those of libibverbs.
-            #[inline]
+            #[inline(always)]
             pub const fn from_code(code: u8) -> Self {
                 match code {
                     $($code => Self::$variant,)*
@@ -203,7 +203,7 @@ macro_rules! coded_enum {
             }
 
             /// The code.
-            #[inline]
+            #[inline(always)]
             pub const fn code(self) -> u8 {
                 self as u8
             }

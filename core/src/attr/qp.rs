@@ -200,12 +200,14 @@ attributes! {
 
 impl QpConfig {
     /// [`new`](Self::new) for a reliable connected QP.
+    #[inline(always)]
     pub const fn rc(pd: Pd, cq: Cq, sizes: QpSizes) -> Self {
         Self::new(QpType::Rc, pd, cq, sizes)
     }
 
     /// A QP whose two queues complete on `cq`, with as many reads in flight as its type and the
     /// device allow.
+    #[inline(always)]
     pub const fn new(qp_type: QpType, pd: Pd, cq: Cq, sizes: QpSizes) -> Self {
         Self::ZERO
             .with_qp_type(qp_type)
@@ -283,12 +285,14 @@ attributes! {
 
 impl QpAttr {
     /// A move to `state` that sets nothing else: all that `Reset` and `Error` need.
+    #[inline(always)]
     pub const fn to(state: QpState) -> Self {
         Self::ZERO.with_state(state)
     }
 
     /// The move of a connected QP from `Reset` to `Init` on `port`. It leaves it to each memory
     /// region to say what peers may do.
+    #[inline(always)]
     pub const fn init(port: Port) -> Self {
         Self::to(QpState::Init).with_port(port).with_pkey_index(0).with_access(Access::REMOTE)
     }

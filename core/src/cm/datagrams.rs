@@ -13,6 +13,7 @@ use super::{
     ConnectParams, Context, DatagramPeer, EndpointKind, EndpointState, Manager, RejectReason,
 };
 use crate::error::ensure;
+use crate::provider::Part;
 use crate::queues::Attachment;
 use crate::{
     AddressVector, Endpoint, Error, MadAddress, Mtu, Pkey, Port, Provider, Qkey, Qp, QpAttr,
@@ -75,6 +76,15 @@ impl Connection {
     }
 }
 
+fn no_service(req: &SidrReq) -> SidrRep {
+    SidrRep {
+        id: req.id,
+        status: SidrRep::NO_SERVICE,
+        service: req.service,
+        ..SidrRep::new_zeroed()
+    }
+}
+
 impl Manager {
     pub(crate) fn lookup<P: Provider + ?Sized>(
         &mut self,
@@ -83,6 +93,7 @@ impl Manager {
         params: &ConnectParams<'_>,
     ) -> Result<Endpoint> {
         const KIND: EndpointKind = EndpointKind::Lookup;
+        Part::Lookups.note_use();
         let mut req = SidrReq::new_zeroed();
         self.ensure_supported().and(params.check(req.private_data.len())).and(check_peer(peer))?;
         if context.is_delegated() {
@@ -117,8 +128,8 @@ impl Manager {
         let is_asker = |it: &Connection| {
             it.info.kind == EndpointKind::Lookup && it.is_active && it.ids.sender == rep.id
         };
-        let Some((endpoint, connection)) =
-            found.filter(|(_, it)| is_asker(it) && is_from_peer(it, from))
+        let Some((endpoint, connection)) = found
+            .filter(|(_, it)| Part::Lookups.is_used() && is_asker(it) && is_from_peer(it, from))
         else {
             return count(&mut self.counters.unmatched);
         };
@@ -145,6 +156,9 @@ impl Manager {
         transaction: U64,
         req: &SidrReq,
     ) {
+        if !Part::Lookups.is_used() {
+            return context.answer(from, transaction, &no_service(req));
+        }
         let is_it = |it: &Connection| {
             it.info.kind == EndpointKind::Lookup && !it.is_active && it.ids.receiver == req.id
         };
@@ -162,12 +176,7 @@ impl Manager {
         let listener =
             addresses.and_then(|(_, local)| self.listener_at(EndpointKind::Lookup, local).ok());
         let (Some((peer, local)), Some(listener)) = (addresses, listener) else {
-            let (id, service, status) = (req.id, req.service, SidrRep::NO_SERVICE);
-            return context.answer(
-                from,
-                transaction,
-                &SidrRep { id, status, service, ..SidrRep::new_zeroed() },
-            );
+            return context.answer(from, transaction, &no_service(req));
         };
         let mtu =
             context.provider.query_port(from.path().port()).ok().and_then(|port| port.active_mtu());

@@ -11,6 +11,7 @@ use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, SidrRep
 use super::{ConnectParams, Context, EndpointKind, EndpointState, Manager, RejectReason};
 use crate::error::ensure;
 use crate::handle::Handle;
+use crate::provider::Part;
 use crate::{
     AckTimeout, Endpoint, Error, Listener, MadAddress, Mtu, Provider, Psn, Qp, QpAttr, Result,
     Status, ports,
@@ -114,7 +115,7 @@ impl Manager {
         qp: Qp,
         params: &ConnectParams<'_>,
     ) -> Result<()> {
-        if self.info(endpoint)?.kind == EndpointKind::Lookup {
+        if self.info(endpoint)?.kind == EndpointKind::Lookup && Part::Lookups.is_used() {
             return self.accept_lookup(context, endpoint, qp, params);
         }
         let mut rep = Rep::new_zeroed();

@@ -8,6 +8,7 @@ use crate::error::ensure;
 use crate::mad::{
     AgentConfig, AgentRecord, Class, MadCounters, Patience, Received, TransactionId, local,
 };
+use crate::provider::Part;
 use crate::{
     Agent, Capabilities, Instant, MadAddress, Port, Provider, Qpn, Result, Status, ports, tenancy,
 };
@@ -42,6 +43,7 @@ impl<P: Provider + ?Sized> Device<P> {
             !is_taken && self.provider.tenancy().is_none_or(|it| it.claim_requests(&config));
         ensure(is_free, Status::AddressInUse, "another agent has one of those methods")?;
         let random = [tenancy::random_id(&mut self.provider), self.provider.random()];
+        Part::Agents.note_use();
         let agent = self.agents.table.insert(self.id, |agent| match self.provider.mad_service() {
             Some(service) => {
                 let record = AgentRecord::new(port, config, random, None)?;

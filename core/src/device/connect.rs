@@ -3,6 +3,7 @@
 use core::net::{IpAddr, SocketAddr};
 
 use super::Device;
+use crate::provider::Part;
 use crate::{
     Capabilities, CmCounters, ConnectParams, DatagramPeer, Endpoint, EndpointInfo, EndpointKind,
     Listener, Provider, Qp, Result,
@@ -40,6 +41,7 @@ impl<P: Provider + ?Sized> Device<P> {
         self.ensure_open()?;
         self.require(Capabilities::UD, "datagram endpoints")?;
         let (cm, mut context) = self.cm();
+        Part::Lookups.note_use();
         cm.listen(&mut context, EndpointKind::Lookup, address.into(), backlog)
     }
 

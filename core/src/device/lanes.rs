@@ -2,6 +2,7 @@
 
 use super::Device;
 use crate::handle::Handle;
+use crate::provider::Part;
 use crate::{Ah, Capabilities, Cq, Lane, Provider, Refused, Result};
 
 impl<P: Provider + ?Sized> Device<P> {
@@ -29,6 +30,7 @@ impl<P: Provider + ?Sized> Device<P> {
         self.cq(cq)?;
         ahs.iter().try_for_each(|&ah| self.own(ah).map(drop))?;
         self.reclaim_lanes();
+        Part::Lanes.note_use();
         let lane = self.queues.detach(&mut self.provider, self.arena, cq, ahs).map(Lane)?;
         self.hasten();
         let waiter = self.cq_mut(cq)?.waiter.take();
@@ -55,6 +57,7 @@ impl<P: Provider + ?Sized> Device<P> {
     #[inline]
     pub(super) fn reclaim_lanes(&mut self) {
         while !self.queues.lanes.is_empty()
+            && Part::Lanes.is_used()
             && let Some(cq) = self.queues.reclaim(&mut self.provider)
         {
             self.hasten();

@@ -4,6 +4,7 @@
 
 use super::Device;
 use crate::error::ensure;
+use crate::provider::Part;
 use crate::queues::{Poster, QpRecord};
 use crate::{
     Batch, Capabilities, Error, Port, Provider, Qkey, Qp, QpAttr, QpConfig, QpMask, QpSizes,
@@ -32,7 +33,16 @@ impl<P: Provider + ?Sized> Device<P> {
     /// | `AccessViolation` | It is QP 1, and this client is not the connection manager. |
     /// | `InsufficientResources` | The device has as many QPs as it can, or the CQ has no room for the SRQ's depth. |
     /// | `NoMemory` | The arena has no room. |
+    #[inline(always)]
     pub fn create_qp(&mut self, config: &QpConfig) -> Result<Qp> {
+        // Inlined, so that this goes where the type is a constant.
+        if config.qp_type() != QpType::Rc {
+            Part::OtherQps.note_use();
+        }
+        self.add_qp(config)
+    }
+
+    fn add_qp(&mut self, config: &QpConfig) -> Result<Qp> {
         self.ensure_open()?;
         self.check_type(config)?;
         self.cq(config.send_cq())?.ensure_attached()?;
@@ -156,11 +166,24 @@ impl<P: Provider + ?Sized> Device<P> {
     /// attribute or has one that it does not take, and `InvalidParameter` for a value out of range.
     /// `NotSupported` if an attribute needs a capability that the device lacks. The error names the
     /// attribute. `BufferOverflow` for sizes that would not hold the QP's requests.
+    #[inline(always)]
     pub fn modify_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {
+        // Inlined, so that these go where the mask is a constant.
+        let mask = change.mask().bits();
+        if mask & (QpMask::ALTERNATE_PATH.bits() | QpMask::MIGRATION_STATE.bits()) != 0 {
+            Part::Migration.note_use();
+        }
+        if mask & QpMask::SIZES.bits() != 0 {
+            Part::Resizing.note_use();
+        }
+        self.change_qp(qp, change)
+    }
+
+    fn change_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {
         let sizes = sizes_for(&self.qp(qp)?.config, change.sizes());
         self.ensure_open()?;
         self.hasten();
-        if !change.mask().contains(QpMask::SIZES) {
+        if !(change.mask().contains(QpMask::SIZES) && Part::Resizing.is_used()) {
             return self.queues.modify(&mut self.provider, qp, change);
         }
         self.check_sizes(&sizes)?;

@@ -4,6 +4,7 @@
 
 use super::Device;
 use crate::error::ensure;
+use crate::provider::Part;
 use crate::queues::SrqRecord;
 use crate::{Capabilities, Pd, Provider, Refused, Result, Sink, Srq, SrqAttr, Status, Unreceived};
 
@@ -26,6 +27,7 @@ impl<P: Provider + ?Sized> Device<P> {
         self.require(Capabilities::SRQ, "SRQs")?;
         self.pd(pd)?;
         self.check_srq(attr)?;
+        Part::Srqs.note_use();
         let srq = self.queues.srqs.insert(self.id, |srq| {
             let record = SrqRecord::new(self.arena, pd, *attr, raw)?;
             self.provider.create_srq(srq, pd, attr).map(|()| record)

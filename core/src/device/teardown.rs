@@ -4,6 +4,7 @@ use super::Device;
 use super::progress::deliver;
 use crate::event::Notice;
 use crate::handle::{DeviceId, Handle};
+use crate::provider::Part;
 use crate::queues::QpRecord;
 use crate::{Provider, Qp};
 
@@ -25,7 +26,9 @@ impl<P: Provider + ?Sized> Device<P> {
         self.stop_qps(|qp, _| qp.owner() == id);
         self.queues.lanes.recall(|owner| owner == id);
         let mut slot = 0;
-        while let Some(agent) = self.agents.table.next_from(&mut slot, |owner| owner == id) {
+        while Part::Agents.is_used()
+            && let Some(agent) = self.agents.table.next_from(&mut slot, |owner| owner == id)
+        {
             let _ = self.release_agent(agent);
         }
         for (cq, record) in self.queues.cqs.owned_by(id) {

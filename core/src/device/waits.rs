@@ -5,6 +5,7 @@ use core::task::{Context, Poll, Waker};
 use super::Device;
 use super::calls::register;
 use crate::handle::Handle;
+use crate::provider::Part;
 use crate::storage::Block;
 use crate::{Arena, Capacity, Endpoint, EndpointState, Error, Listener, Provider, Result, Status};
 
@@ -55,6 +56,7 @@ impl<P: Provider + ?Sized> Device<P> {
         self.ensure_waitable()?;
         let waiters = &mut self.calls.waiters;
         waiters.is_used = true;
+        Part::Waiters.note_use();
         let place = waiters.listeners.get_mut(listener.index());
         let displaced = place.and_then(|place| register(place, context.waker()));
         self.displace(displaced);
@@ -113,6 +115,7 @@ impl<P: Provider + ?Sized> Device<P> {
         }
         let waiters = &mut self.calls.waiters;
         waiters.is_used = true;
+        Part::Waiters.note_use();
         let displaced =
             waiters.endpoints.get_mut(endpoint.index()).and_then(|(place, of, seen)| {
                 (*of, *seen) = (endpoint, state);
@@ -128,7 +131,7 @@ impl<P: Provider + ?Sized> Device<P> {
         if core::mem::take(&mut self.cm.has_news) && self.calls.waiters.is_used {
             self.calls.waiters.search = Some(0);
         }
-        let from = self.calls.waiters.search.take()?;
+        let from = self.calls.waiters.search.take().filter(|_| Part::Waiters.is_used())?;
         self.search_waiters(from)
     }
 

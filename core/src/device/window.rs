@@ -4,6 +4,7 @@ use super::Device;
 use super::state::WindowRecord;
 use crate::error::ensure;
 use crate::operation::Binding;
+use crate::provider::Part;
 use crate::{
     Access, Capabilities, Error, Exposed, Mw, Pd, Provider, Qp, Refused, RemoteAddr, Result, Rkey,
     Status, WindowAttr, WindowType,
@@ -24,6 +25,7 @@ impl<P: Provider + ?Sized> Device<P> {
             WindowType::Two => self.require(Capabilities::WINDOWS_2, "type 2 windows"),
             WindowType::Unknown => Err(Error::new(Status::InvalidParameter, "window_type")),
         }?;
+        Part::Windows.note_use();
         let mw = self.windows.insert(self.id, |mw| {
             self.provider.create_window(mw, pd, window_type).map(|rkey| WindowRecord { pd, rkey })
         })?;

@@ -6,6 +6,7 @@ use super::agent::AgentRecord;
 use super::outcome::count;
 use super::rmpp::{self, Packet};
 use super::{Datagram, Header, MadCounters, MadStatus, Method, local};
+use crate::provider::Part;
 use crate::storage::Table;
 use crate::{Agent, Arena, Capacity, Instant, MadAddress, Provider, Result};
 
@@ -93,8 +94,12 @@ impl Agents {
         mad: &Datagram,
         now: Instant,
     ) {
-        self.deadline = Some(now);
-        let refusal = self.with_post(provider, now, |table, post| dispatch(table, from, mad, post));
+        let refusal = if Part::Agents.is_used() {
+            self.deadline = Some(now);
+            self.with_post(provider, now, |table, post| dispatch(table, from, mad, post))
+        } else {
+            unclaimed(&Header::of_datagram(mad), &mut self.counters)
+        };
         let Err(status) = refusal else { return };
         if local::serve_peer(provider, from, mad) {
             return;
@@ -115,7 +120,7 @@ impl Agents {
         provider: &mut P,
         now: Instant,
     ) -> Option<Instant> {
-        if self.deadline.is_none_or(|deadline| now < deadline) {
+        if self.deadline.is_none_or(|deadline| now < deadline) || !Part::Agents.is_used() {
             return self.deadline;
         }
         self.deadline = self.with_post(provider, now, |table, post| {
@@ -135,7 +140,7 @@ impl Agents {
     /// The next task whose agent may have something to receive.
     #[inline]
     pub(crate) fn next_waiter(&mut self) -> Option<Waker> {
-        let mut slot = self.news_from.take()?;
+        let mut slot = self.news_from.take().filter(|_| Part::Agents.is_used())?;
         while let Some(agent) = self.table.next_from(&mut slot, |_| true) {
             let record = self.table.get_mut(agent).ok().filter(|record| record.may_have_news());
             if let Some(waker) = record.and_then(|record| record.waiter.take()) {
@@ -173,11 +178,20 @@ fn dispatch(
     if let Some(agent) = table.values_mut().find(|agent| agent.port == port && is_for(agent)) {
         agent.on_message(from, mad, post);
         return Ok(());
-    } else if is_response {
-        count(&mut post.counters.unmatched);
-        return Ok(());
     }
     let mut servers = table.iter().filter(|(_, agent)| agent.config.methods().bits() != 0);
     let is_known = servers.any(|(_, agent)| agent.port == port && agent.serves(&header, mad));
-    Err(if is_known { MadStatus::UNSUPPORTED_METHOD } else { MadStatus::BAD_VERSION })
+    if is_known && !is_response {
+        return Err(MadStatus::UNSUPPORTED_METHOD);
+    }
+    unclaimed(&header, post.counters)
+}
+
+/// Counts a response that no agent waits for, or gives the status for a request of a class that none serves.
+fn unclaimed(header: &Header, counters: &mut MadCounters) -> Result<(), MadStatus> {
+    if header.base_version() != Header::BASE_VERSION || !header.method().is_response() {
+        return Err(MadStatus::BAD_VERSION);
+    }
+    count(&mut counters.unmatched);
+    Ok(())
 }

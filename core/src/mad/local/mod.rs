@@ -38,13 +38,28 @@ pub(crate) fn answer<P: Provider + ?Sized>(
     port: Port,
     request: &Datagram,
 ) -> Result<Datagram> {
+    respond(request, |clean| match Smp::of(clean) {
+        Ok(smp) => subnet::answer(provider, port, &smp).map(|smp| *smp.bytes()),
+        Err(_) => answer_performance(provider, clean),
+    })
+}
+
+fn answer_performance<P: Provider + ?Sized>(
+    provider: &mut P,
+    request: &Datagram,
+) -> Result<Datagram, Refusal> {
+    counters::answer(provider, &PerfMad::of(request)?).map(|mad| *mad.bytes())
+}
+
+/// Has `serve` answer a request that is of a known class and method.
+fn respond(
+    request: &Datagram,
+    serve: impl FnOnce(&Datagram) -> Result<Datagram, Refusal>,
+) -> Result<Datagram> {
     // A request's status means nothing, and must not keep its attribute from being read.
     let (header, mut clean) = (Header::of_datagram(request), *request);
     header.with_status(MadStatus::SUCCESS).write(&mut clean);
-    let outcome = check(&header).and_then(|()| match Smp::of(&clean) {
-        Ok(smp) => subnet::answer(provider, port, &smp).map(|smp| *smp.bytes()),
-        Err(_) => counters::answer(provider, &PerfMad::of(&clean)?).map(|mad| *mad.bytes()),
-    });
+    let outcome = check(&header).and_then(|()| serve(&clean));
     outcome.or_else(|refusal| match refusal {
         Refusal::Status(status) => Ok(refuse(request, status)),
         Refusal::Failure(error) => Err(error),
@@ -68,9 +83,9 @@ fn refuse(request: &Datagram, status: MadStatus) -> Datagram {
     Smp::of(request).map_or(response, |smp| *smp.refusal(status).bytes())
 }
 
-/// The same, for a requester who can be told of a failure only by a status.
-fn answer_or_busy<P: Provider + ?Sized>(provider: &mut P, port: Port, mad: &Datagram) -> Datagram {
-    answer(provider, port, mad).unwrap_or_else(|_| refuse(mad, MadStatus::BUSY))
+/// For a requester who can be told of a failure only by a status.
+fn or_busy(response: Result<Datagram>, request: &Datagram) -> Datagram {
+    response.unwrap_or_else(|_| refuse(request, MadStatus::BUSY))
 }
 
 /// Answers a peer's request that no agent takes, and says whether it was one for the local agent. No
@@ -83,7 +98,7 @@ pub(super) fn serve_peer<P: Provider + ?Sized>(
     let header = Header::of_datagram(mad);
     let is_ours = header.class() == Class::PERFORMANCE && check(&header).is_ok();
     if is_ours {
-        let response = answer_or_busy(provider, from.path().port(), mad);
+        let response = or_busy(respond(mad, |clean| answer_performance(provider, clean)), mad);
         // If it is lost, the peer asks again.
         let _ = provider.send_mad(from, &response);
     }
@@ -101,7 +116,7 @@ pub(super) fn send<P: Provider + ?Sized>(
         return provider.send_mad(to, mad);
     }
     ensure(looped.is_none(), Status::Pending, "the local agent")?;
-    *looped = Some((*to, answer_or_busy(provider, to.path().port(), mad)));
+    *looped = Some((*to, or_busy(answer(provider, to.path().port(), mad), mad)));
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
+use bareverbs::provider::Part;
 use bareverbs::{AddressVector, Ah, Arena, Capacity, Cq, Pd, Port, Qp, QpConfig, QpSizes, Result};
 use bareverbs_roce::Config;
 
@@ -20,6 +21,10 @@ pub(crate) static HANDLES: LazyLock<Handles> =
     LazyLock::new(|| make().expect("an adapter on the heap has room for one object of each kind"));
 
 fn make() -> Result<Handles> {
+    // The card makes these with no verb, and the transport would pass over them.
+    [Part::Migration, Part::OtherQps, Part::Resizing, Part::Srqs]
+        .into_iter()
+        .for_each(Part::note_use);
     let (ip, config) =
         (Ipv4Addr::new(192, 0, 2, 1), Config::new(Capacity::new().with_address_handles(1)));
     let mut device = bareverbs_roce::open(Outbox::default(), ip, [0; 16], &config, Arena::heap())?;
