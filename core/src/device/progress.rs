@@ -6,6 +6,7 @@ use super::clients::Clients;
 use crate::cm::Manager;
 use crate::event::Notice;
 use crate::mad::MAD_LEN;
+use crate::provider::Part;
 use crate::queues::{LastWqe, Queues};
 use crate::{EventKind, Instant, PortChanges, Provider, Qp};
 
@@ -29,7 +30,7 @@ impl<P: Provider + ?Sized> Device<P> {
         self.reclaim_lanes();
         let is_stopped = self.is_removed || self.clients.is_empty();
         self.deadline = if is_stopped { None } else { self.run(now) };
-        if self.queues.has_last_wqes {
+        if self.queues.has_last_wqes && Part::Srqs.is_used() {
             self.report_last_wqes();
         }
         self.make_calls();

@@ -1,5 +1,6 @@
 //! Which QPs are attached to which multicast groups.
 
+use crate::provider::Part;
 use crate::storage::Block;
 use crate::{Arena, Error, Gid, Lid, Provider, Qp, Result, Status};
 
@@ -37,6 +38,7 @@ impl Attachments {
         provider: &mut P,
         new: Attachment,
     ) -> Result<()> {
+        Part::Multicast.note_use();
         if !self.any(|old| *old == new) {
             let slot = self.vacancy()?;
             provider.attach_multicast(new.qp, new.group, new.lid)?;
@@ -51,6 +53,9 @@ impl Attachments {
         provider: &mut P,
         which: impl Fn(&Attachment) -> bool,
     ) -> Result<bool> {
+        if !Part::Multicast.is_used() {
+            return Ok(false);
+        }
         let mut found = false;
         for slot in self.0.iter_mut() {
             if let Some(Attachment { qp, group, lid }) = slot.filter(&which) {

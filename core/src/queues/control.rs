@@ -7,7 +7,7 @@ use super::{QpRecord, Queues};
 use crate::attr::transition::{self, refuse};
 use crate::error::ensure;
 use crate::ports::{check_path, check_port};
-use crate::provider::DataPath;
+use crate::provider::{DataPath, Part};
 use crate::{
     AckTimeout, Arena, Capabilities, Mtu, Port, PortAttr, Provider, Psn, Qkey, Qp, QpAttr, QpMask,
     QpState, QpType, Result, Status,
@@ -242,7 +242,7 @@ fn check_against_port<P: Provider + ?Sized>(
     let holds = |field, valid: bool, subject| {
         ensure(valid || !mask.contains(field), Status::InvalidParameter, subject)
     };
-    if mask.contains(QpMask::ALTERNATE_PATH) {
+    if mask.contains(QpMask::ALTERNATE_PATH) && Part::Migration.is_used() {
         let attr = check_path(provider, &change.alternate_path())?;
         let is_known = change.alternate_pkey_index() < attr.pkey_table_len();
         holds(QpMask::ALTERNATE_PATH, is_known, "alternate_pkey_index")?;

@@ -2,7 +2,7 @@
 
 use super::ledger::FROM_SRQ;
 use super::{Completion, Queues};
-use crate::provider::DataPath;
+use crate::provider::{DataPath, Part};
 use crate::{Cq, Result, Status, WorkCompletion};
 
 impl Queues {
@@ -53,7 +53,7 @@ impl Queues {
             return Ok(false);
         }
         let [work] = &report;
-        if work.wr_id() & FROM_SRQ != 0 {
+        if work.wr_id() & FROM_SRQ != 0 && Part::Srqs.is_used() {
             self.finish_shared(cq, work);
             return Ok(true);
         }

@@ -13,7 +13,7 @@ use super::{Completion, Queues};
 use crate::buffer::Spill;
 use crate::error::ensure;
 use crate::handle::Handle;
-use crate::provider::DataPath;
+use crate::provider::{DataPath, Part};
 use crate::queues::check::{check_recv, message_len};
 use crate::request::{Payload, RecvRequest};
 use crate::{
@@ -139,7 +139,7 @@ impl Queues {
     /// The room that a QP with `config` must reserve in its CQ, or gives back, when it is not in the
     /// table.
     fn reservation(&self, config: &QpConfig) -> Option<(Srq, u32)> {
-        let srq = config.srq()?;
+        let srq = config.srq().filter(|_| Part::Srqs.is_used())?;
         let record = self.srqs.get(srq).ok().filter(|record| !record.is_raw())?;
         (!self.joins(srq, config.recv_cq())).then_some((srq, record.attr.depth()))
     }

@@ -1,5 +1,6 @@
 //! Finding who a frame is for.
 
+use bareverbs::provider::Part;
 use bareverbs::{Port, Qpn};
 use bareverbs_hal::{Ignored, MacAddr};
 
@@ -86,6 +87,9 @@ impl Engine {
         let (qpn, to) = (packet.bth.qpn(), packet.envelope.ip.destination());
         if to.is_multicast() {
             let mut outcome = Err(Dropped::UnknownQp);
+            if !Part::Multicast.is_used() {
+                return outcome;
+            }
             for member in groups.members(port, to).filter(|_| qpn == Qpn::MULTICAST) {
                 if let Some(qp) = qps.at(member.index()) {
                     outcome = outcome.or(qp.receive((env, ports), port, packet, notify));
@@ -94,7 +98,12 @@ impl Engine {
             return outcome;
         }
         let own = ports.get_mut(port).map_err(|_| Dropped::ShutDown)?;
-        match own.gsi_qp.and_then(|slot| qps.at(slot)).filter(|qp| qp.is_receiving()) {
+        match own
+            .gsi_qp
+            .filter(|_| Part::OtherQps.is_used())
+            .and_then(|slot| qps.at(slot))
+            .filter(|qp| qp.is_receiving())
+        {
             Some(qp) => qp.receive((env, ports), port, packet, notify),
             None => management.receive(own, packet),
         }
@@ -120,7 +129,11 @@ impl Engine {
         });
         let to = frame.first_chunk().map(|&mac| MacAddr::new(mac));
         let is_addressed = to.is_some_and(|to| to == own.interface.mac() || to.is_multicast());
-        match own.raw_qp.filter(|_| is_addressed).and_then(|slot| self.qps.at(slot)) {
+        match own
+            .raw_qp
+            .filter(|_| is_addressed && Part::OtherQps.is_used())
+            .and_then(|slot| self.qps.at(slot))
+        {
             Some(qp) => {
                 let copied = qp.receive_frame(&mut self.env, frame, notify);
                 taken.or(copied.map(|()| Taken::ByQp))

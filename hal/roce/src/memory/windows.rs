@@ -1,7 +1,7 @@
 //! Memory windows. From the top, a window's key has a marker bit, random bits, its slot's number,
 //! and the 8-bit tag that each bind chooses.
 
-use bareverbs::provider::Block;
+use bareverbs::provider::{Block, Part};
 use bareverbs::raw::Binding;
 use bareverbs::{
     Access, Arena, Error, Mw, Pd, Qp, RemoteAddr, Result, Rkey, Status, WindowAttr, WindowType,
@@ -48,11 +48,13 @@ impl Windows {
     }
 
     fn keyed(&self, key: Rkey, pd: Pd) -> Option<&Window> {
+        Part::Windows.is_used().then_some(())?;
         let window = self.slots.get((key.get() >> 8 & self.slot_mask) as usize)?.as_ref()?;
         (window.key == key && window.pd == pd).then_some(window)
     }
 
     fn get(&self, handle: Mw) -> Option<&Window> {
+        Part::Windows.is_used().then_some(())?;
         self.slots.get(handle.index())?.as_ref().filter(|window| window.handle == handle)
     }
 }
@@ -119,7 +121,11 @@ impl Memory {
 
     /// Closes the windows that serve only `qp`.
     pub(crate) fn untie(&mut self, qp: Qp) {
-        let slots = if self.windows.tied > 0 { self.windows.slots.len() } else { 0 };
+        let slots = if self.windows.tied > 0 && Part::Windows.is_used() {
+            self.windows.slots.len()
+        } else {
+            0
+        };
         for slot in 0..slots {
             let bound = self.windows.slots.get(slot).and_then(|window| window.as_ref()?.bound);
             if bound.is_some_and(|bound| bound.qp == Some(qp)) {

@@ -4,7 +4,7 @@
 //! becomes `Armed`. An armed QP migrates when it is told to, when its retries run out, or when its
 //! peer's packets say `Migrated` and come by the alternate path.
 
-use bareverbs::provider::Notice;
+use bareverbs::provider::{Notice, Part};
 use bareverbs::{Error, EventKind, MigrationState, Port, QpAttr, QpMask, Result, Status};
 
 use super::qp::QueuePair;
@@ -20,7 +20,7 @@ fn came_by(route: Option<&Route>, port: Port, packet: &Packet<'_>) -> bool {
 impl QueuePair {
     #[inline]
     pub(super) fn is_armed(&self) -> bool {
-        self.terms.attr.migration_state() == MigrationState::Armed
+        self.terms.attr.migration_state() == MigrationState::Armed && Part::Migration.is_used()
     }
 
     /// Whether it has migrated and not yet [said so](Self::report).
@@ -34,7 +34,11 @@ impl QueuePair {
         let has_path = self.alternate.is_some() || change.mask().contains(QpMask::ALTERNATE_PATH);
         let refuse = |subject| Err(Error::new(Status::InvalidState, subject));
         match change.migration_state() {
-            _ if !change.mask().contains(QpMask::MIGRATION_STATE) => Ok(false),
+            _ if !(change.mask().contains(QpMask::MIGRATION_STATE)
+                && Part::Migration.is_used()) =>
+            {
+                Ok(false)
+            }
             MigrationState::Rearm if !has_path => refuse("the QP has no alternate path"),
             MigrationState::Armed if !self.is_armed() => refuse("only its peer can arm a QP"),
             state => Ok(state == MigrationState::Migrated && self.is_armed()),

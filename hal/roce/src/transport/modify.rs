@@ -1,5 +1,6 @@
 //! Changing a QP's state and attributes.
 
+use bareverbs::provider::Part;
 use bareverbs::{
     AddressVector, Arena, Error, MigrationState, Mtu, QpAttr, QpMask, QpState, QpType, Result,
     Status,
@@ -36,7 +37,7 @@ impl QueuePair {
         let primary = route(QpMask::PATH, attr.path())?;
         let alternate = route(QpMask::ALTERNATE_PATH, attr.alternate_path())?;
         let migrates = self.check_migration(change)?;
-        if mask.contains(QpMask::SIZES) {
+        if mask.contains(QpMask::SIZES) && Part::Resizing.is_used() {
             self.resize(arena, change)?;
         }
 

@@ -3,7 +3,7 @@
 //! A QP with an SRQ has a queue of one, to which it moves a receive when a message needs it. From there
 //! on the receive is like any other.
 
-use bareverbs::provider::Block;
+use bareverbs::provider::{Block, Part};
 use bareverbs::raw::{Payload, RecvRequest};
 use bareverbs::{Arena, Capacity, Error, Pd, Result, Srq, SrqAttr, Status};
 
@@ -125,7 +125,9 @@ impl Srqs {
 
     #[inline]
     pub(crate) fn report_low(&mut self, mut report: impl FnMut(Srq)) {
-        while let Some(slot) = self.low.pop() {
+        while let Some(slot) = self.low.pop()
+            && Part::Srqs.is_used()
+        {
             if let Some(Some(queue)) = self.queues.get(slot) {
                 report(queue.handle);
             }

@@ -1,5 +1,6 @@
 //! The responder: it executes the peer's requests, each once and in order.
 
+use bareverbs::provider::Part;
 use bareverbs::{
     Access, Arena, CompletionFlags, EventKind, Opcode, Pd, Psn, RemoteAddr, Result, Rkey, Status,
     WorkCompletion,
@@ -191,7 +192,7 @@ impl Responder {
     /// Makes sure of a receive for a message, from the SRQ if need be.
     #[inline]
     pub(super) fn claim(&mut self, terms: &Terms, srqs: &mut Srqs) -> Result<(), Refusal> {
-        if let Some(srq) = terms.srq.filter(|_| self.receives.len() == 0) {
+        if let Some(srq) = terms.srq.filter(|_| self.receives.len() == 0 && Part::Srqs.is_used()) {
             srqs.lend(srq, &mut self.receives);
         }
         if self.receives.len() > 0 { Ok(()) } else { Err(Refusal::NotReady) }

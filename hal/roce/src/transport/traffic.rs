@@ -1,6 +1,6 @@
 //! The way into a QP's two halves: for packets, for turns on the link, and for its timer.
 
-use bareverbs::provider::Notice;
+use bareverbs::provider::{Notice, Part};
 use bareverbs::{EventKind, Port, QpState, QpType};
 use bareverbs_hal::Link;
 
@@ -43,7 +43,7 @@ impl QueuePair {
             return Err(Dropped::BadOpcode);
         } else if !self.is_receiving() || is_rtr && role == Role::Requester {
             return Err(Dropped::WrongState);
-        } else if self.terms.qp_type.is_datagram() {
+        } else if self.terms.qp_type.is_datagram() && Part::OtherQps.is_used() {
             return self.receive_datagram((env, ports), port, packet, notify);
         }
         self.check_path(ports, port, packet, notify)?;
@@ -52,8 +52,10 @@ impl QueuePair {
         }
         let outcome = match (role, self.terms.qp_type) {
             (Role::Requester, _) => self.requester.receive(&self.terms, env, packet),
-            (Role::Responder, QpType::Rc) => self.responder.receive(&self.terms, env, packet),
-            (Role::Responder, _) => self.responder.receive_uc(&self.terms, env, packet),
+            (Role::Responder, QpType::Uc) if Part::OtherQps.is_used() => {
+                self.responder.receive_uc(&self.terms, env, packet)
+            }
+            (Role::Responder, _) => self.responder.receive(&self.terms, env, packet),
         };
         outcome.map_err(|fault| self.drop_for(role, &fault, env, notify))
     }
@@ -122,7 +124,7 @@ impl QueuePair {
         budget: &mut u32,
         notify: Notify<'_>,
     ) -> Option<Turn> {
-        let outcome = if self.terms.qp_type != QpType::Rc {
+        let outcome = if self.terms.qp_type != QpType::Rc && Part::OtherQps.is_used() {
             spend(budget, || {
                 let ways = (self.route.as_mut(), &mut *cables, &mut *ports);
                 self.requester.transmit_unreliable(&self.terms, env, ways)
