@@ -6,6 +6,7 @@ use core::str::FromStr;
 
 use bareverbs::{Error, Result, Status};
 
+use crate::beyond_ipv4::Needs;
 use crate::ip::{self, is_host, is_link_local};
 use crate::{MacAddr, VlanId};
 
@@ -32,12 +33,19 @@ pub struct HostAddress {
     prefix: Option<u8>,
     gateway: Option<IpAddr>,
     vlan: Option<VlanId>,
+    pub(crate) needs: Needs,
 }
 
 impl HostAddress {
     /// An untagged address, whose peers are all on the link.
     pub const fn new(ip: IpAddr) -> Self {
-        Self { ip, prefix: None, gateway: None, vlan: None }
+        Self { ip, prefix: None, gateway: None, vlan: None, needs: Needs::MAYBE_IPV6 }
+    }
+
+    /// The same for IPv4. A program whose addresses all come from here, or from an `Ipv4Addr`, needs no
+    /// code for IPv6's neighbour discovery and groups.
+    pub const fn v4(ip: Ipv4Addr) -> Self {
+        Self { ip: IpAddr::V4(ip), prefix: None, gateway: None, vlan: None, needs: Needs::NOTHING }
     }
 
     /// The address in `fe80::/64` that follows from a MAC address.
@@ -132,7 +140,7 @@ impl From<IpAddr> for HostAddress {
 
 impl From<Ipv4Addr> for HostAddress {
     fn from(ip: Ipv4Addr) -> Self {
-        Self::new(ip.into())
+        Self::v4(ip)
     }
 }
 

@@ -34,6 +34,7 @@
 extern crate std;
 
 mod address;
+mod beyond_ipv4;
 mod card;
 #[cfg(feature = "embassy-net-driver-0-2")]
 pub mod embassy_net_driver_0_2;

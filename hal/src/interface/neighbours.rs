@@ -9,7 +9,7 @@ use super::addresses::Hop;
 use crate::MacAddr;
 
 /// The wait after each question, in milliseconds: quick at first, since loss is the likely cause.
-const WAITS: [u64; 10] = [10, 20, 40, 80, 160, 320, 500, 500, 500, 500];
+const WAITS: [u16; 10] = [10, 20, 40, 80, 160, 320, 500, 500, 500, 500];
 /// How long a neighbour that never answered counts as unreachable.
 const HOLD_DOWN: Duration = Duration::from_secs(1);
 /// How long an answer is trusted. After that, the next use of it asks again.
@@ -147,9 +147,10 @@ impl Neighbours {
                         *entry = None;
                         continue;
                     }
-                    (_, Some(&wait)) if ask(neighbour.hop) => {
-                        Some((asked.saturating_add(1), now.after(Duration::from_millis(wait))))
-                    }
+                    (_, Some(&wait)) if ask(neighbour.hop) => Some((
+                        asked.saturating_add(1),
+                        now.after(Duration::from_millis(wait.into())),
+                    )),
                     (_, Some(_)) => Some((asked, now.after(Duration::from_millis(1)))),
                     // An old address is still the best guess.
                     (Resolution::Known(_), None) => None,

@@ -10,7 +10,7 @@ use crate::protocols::frame::{Path, Station};
 use crate::protocols::membership::{IGMP_QUERY, MLD_QUERY, Query};
 use crate::protocols::ndp::{self, Discovery};
 use crate::wire::{Ethernet, VlanTag};
-use crate::{Ignored, MacAddr, VlanId, ip};
+use crate::{Ignored, MacAddr, VlanId, beyond_ipv4, ip};
 
 impl Interface {
     /// Takes in ARP, neighbour discovery, a group query or a ping. Follow it with
@@ -86,9 +86,10 @@ impl Interface {
                 self.echo_len = echo::answer(&back, message, &mut self.echo)?;
                 Ok(())
             }
+            (IGMP, IGMP_QUERY) => self.receive_query(vlan, Query::parse_igmp(message)),
+            _ if !beyond_ipv4::is_used() => Err(Ignored::OtherProtocol),
             (ICMPV6, ndp::SOLICITATION) => self.receive_solicitation(back, &discovery()?),
             (ICMPV6, ndp::ADVERTISEMENT) => self.receive_advertisement(vlan, &discovery()?),
-            (IGMP, IGMP_QUERY) => self.receive_query(vlan, Query::parse_igmp(message)),
             (ICMPV6, MLD_QUERY) => self.receive_query(vlan, Query::parse_mld(datagram, message)),
             _ => Err(Ignored::OtherProtocol),
         }

@@ -14,7 +14,7 @@ use super::neighbours::{Neighbours, Resolution};
 use crate::ip::{common_bits, is_link_local, solicited_node};
 use crate::multicast::{Groups, Holder};
 use crate::protocols::frame::Path;
-use crate::{HostAddress, MacAddr, VlanId};
+use crate::{HostAddress, MacAddr, VlanId, beyond_ipv4};
 
 /// IP addresses on a [`Link`](crate::Link). It finds neighbours and tells them its own addresses,
 /// keeps switches informed of its multicast groups, and answers pings.
@@ -86,7 +86,10 @@ impl Interface {
     /// is too long, or a gateway that has no prefix or is not another host of the same IP version.
     pub fn add_address(&mut self, address: HostAddress) -> Result<usize> {
         let (number, slot) = self.addresses.vacancy(&address)?;
-        if let IpAddr::V6(ip) = address.ip() {
+        address.needs.note();
+        if let IpAddr::V6(ip) = address.ip()
+            && beyond_ipv4::is_used()
+        {
             self.groups.join(address.vlan(), solicited_node(ip), Holder::Address)?;
         }
         *slot = Some(address);
@@ -226,6 +229,7 @@ impl Interface {
         if !group.is_multicast() {
             return Err(Error::new(Status::InvalidParameter, "the group is no multicast address"));
         }
+        beyond_ipv4::note_use();
         self.groups.join(vlan, group, Holder::Caller)
     }
 

@@ -9,7 +9,7 @@ use super::state::Interface;
 use crate::ip::solicited_node;
 use crate::protocols::frame::{Frame, Path, Station};
 use crate::protocols::{arp, ndp};
-use crate::{Link, MacAddr};
+use crate::{Link, MacAddr, beyond_ipv4};
 
 impl Interface {
     /// Brings the link's multicast filter up to date, and queues the answers, questions and reports
@@ -66,15 +66,17 @@ impl Interface {
 
 fn answer(back: &Path) -> Frame {
     match back.from.ip {
-        IpAddr::V4(_) => arp::frame(back),
-        IpAddr::V6(own) => ndp::advertisement(back, own),
+        IpAddr::V6(own) if beyond_ipv4::is_used() => ndp::advertisement(back, own),
+        _ => arp::frame(back),
     }
 }
 
 fn question(from: Station, hop: Hop) -> Frame {
     let path = |to| Path { vlan: hop.vlan(), from, to };
     match hop.ip {
-        IpAddr::V4(_) => arp::frame(&path(Station { mac: MacAddr::BROADCAST, ip: hop.ip })),
-        IpAddr::V6(ip) => ndp::solicitation(&path(Station::group(solicited_node(ip))), ip),
+        IpAddr::V6(ip) if beyond_ipv4::is_used() => {
+            ndp::solicitation(&path(Station::group(solicited_node(ip))), ip)
+        }
+        _ => arp::frame(&path(Station { mac: MacAddr::BROADCAST, ip: hop.ip })),
     }
 }

@@ -9,7 +9,7 @@ use bareverbs::{Arena, Error, Instant, Result, Status};
 use super::filter::Filter;
 use super::queriers::{Network, Queriers};
 use crate::protocols::membership::{News, Query, Report, Version};
-use crate::{MacAddr, VlanId, ip};
+use crate::{MacAddr, VlanId, beyond_ipv4, ip};
 
 /// How many times a change is reported: the protocols' robustness variable.
 const REPEATS: u8 = 2;
@@ -176,12 +176,13 @@ impl Groups {
 
     /// Whether a caller has joined the group.
     pub(crate) fn is_joined(&self, vlan: Option<VlanId>, ip: IpAddr) -> bool {
-        self.held(vlan).any(|group| group.ip == ip && group.callers > 0)
+        beyond_ipv4::is_used() && self.held(vlan).any(|group| group.ip == ip && group.callers > 0)
     }
 
     /// Whether queries and neighbour discovery that are sent to the group `ip` are for us.
     pub(crate) fn listens_to(&self, vlan: Option<VlanId>, ip: IpAddr) -> bool {
-        self.held(vlan).any(|group| ip == group.ip || ip == ip::everyone(group.ip))
+        beyond_ipv4::is_used()
+            && self.held(vlan).any(|group| ip == group.ip || ip == ip::everyone(group.ip))
     }
 
     fn held(&self, vlan: Option<VlanId>) -> impl Iterator<Item = &Group> {
@@ -232,7 +233,7 @@ impl Groups {
     }
 
     pub(crate) fn announce(&mut self) {
-        for group in self.entries.iter_mut().flatten() {
+        for group in used(&mut self.entries).iter_mut().flatten() {
             group.report_change();
             self.deadline = Some(Instant::ZERO);
         }
@@ -241,7 +242,7 @@ impl Groups {
     pub(crate) fn hear(&mut self, vlan: Option<VlanId>, query: &Query) {
         let network = Network { vlan, is_ipv4: query.group.is_ipv4() };
         self.queriers.hear(network, query.version);
-        for group in self.entries.iter_mut().flatten() {
+        for group in used(&mut self.entries).iter_mut().flatten() {
             let is_asked = group.network() == network
                 && (query.group.is_unspecified() || query.group == group.ip);
             if is_asked && group.is_held() && group.is_reported() {
@@ -254,7 +255,7 @@ impl Groups {
 
     /// Tells `set` of the changes to the MAC's filter, all of which are made with work due.
     pub(crate) fn apply_filter(&mut self, now: Instant, set: impl FnMut(MacAddr, bool)) {
-        if self.is_due(now) {
+        if self.is_due(now) && beyond_ipv4::is_used() {
             self.filter.apply(set);
         }
     }
@@ -266,7 +267,7 @@ impl Groups {
         }
         self.deadline = None;
         self.queriers.set_clock(now);
-        for entry in self.entries.iter_mut() {
+        for entry in used(&mut self.entries) {
             let Some(group) = entry else { continue };
             let version = self.queriers.version(group.network(), now);
             let due = group.run((now, version), &mut self.jitter, &mut send);
@@ -278,4 +279,10 @@ impl Groups {
     fn is_due(&self, now: Instant) -> bool {
         self.deadline.is_some_and(|due| due <= now)
     }
+}
+
+/// None, in a program that never joins a group.
+#[inline(always)]
+fn used(entries: &mut [Option<Group>]) -> &mut [Option<Group>] {
+    if beyond_ipv4::is_used() { entries } else { &mut [] }
 }
