@@ -1,7 +1,5 @@
 //! Why the board could not start.
 
-use core::fmt;
-
 /// Why the board could not start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
@@ -12,36 +10,35 @@ pub enum Error {
     /// QEMU was started without this device.
     Missing(&'static str),
     /// A device refused to be set up.
+    #[cfg(not(target_arch = "arm"))]
     Virtio(virtio_drivers::Error),
+    /// This does not answer as it should.
+    Device(&'static str),
     /// The ConnectX cannot be used, for this reason.
     Card(&'static str),
     /// The host gave no command line, or one that is too long or not UTF-8.
     CommandLine,
 }
 
+#[cfg(not(target_arch = "arm"))]
 impl From<virtio_drivers::Error> for Error {
     fn from(error: virtio_drivers::Error) -> Self {
         Self::Virtio(error)
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl defmt::Format for Error {
+    fn format(&self, out: defmt::Formatter<'_>) {
+        use defmt::write;
         match self {
-            Self::Taken => out.write_str("the board is already taken"),
-            Self::Mtu(mtu) => write!(out, "the NIC does not support an MTU of {mtu}"),
-            Self::Missing(device) => write!(out, "QEMU needs `-device {device}`"),
-            Self::Virtio(error) => write!(out, "virtio: {error}"),
-            Self::Card(reason) => write!(out, "no usable ConnectX: {reason}"),
-            Self::CommandLine => out.write_str("the command line is absent, too long or not UTF-8"),
+            Self::Taken => write!(out, "the board is already taken"),
+            Self::Mtu(mtu) => write!(out, "the NIC does not support an MTU of {=usize}", mtu),
+            Self::Missing(device) => write!(out, "QEMU needs `-device {=str}`", device),
+            #[cfg(not(target_arch = "arm"))]
+            Self::Virtio(error) => write!(out, "virtio: {}", defmt::Display2Format(error)),
+            Self::Device(name) => write!(out, "{=str} does not answer", name),
+            Self::Card(reason) => write!(out, "no usable ConnectX: {=str}", reason),
+            Self::CommandLine => write!(out, "the command line is absent, too long or not UTF-8"),
         }
     }
 }
-
-impl defmt::Format for Error {
-    fn format(&self, out: defmt::Formatter<'_>) {
-        defmt::write!(out, "{}", defmt::Display2Format(self));
-    }
-}
-
-impl core::error::Error for Error {}

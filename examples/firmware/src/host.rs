@@ -45,7 +45,12 @@ fn panic(info: &PanicInfo<'_>) -> ! {
     // A panic inside the logger would panic again when it is logged.
     static PANICKING: AtomicBool = AtomicBool::new(false);
     if !PANICKING.swap(true, Ordering::Relaxed) {
-        defmt::error!("{}", defmt::Display2Format(info));
+        if cfg!(target_arch = "arm") {
+            // The message would bring in `core::fmt`, and its place the name of every source file.
+            defmt::error!("panic");
+        } else {
+            defmt::error!("{}", defmt::Display2Format(info));
+        }
     }
     exit(101)
 }

@@ -11,7 +11,8 @@ use virtio_drivers::transport::pci::bus::{
 };
 
 use crate::machine::aarch64::{ECAM, enable_message_interrupt};
-use crate::{Error, board, now};
+use crate::virt::board;
+use crate::{Error, now};
 
 const MELLANOX: u16 = 0x15b3;
 /// ConnectX-5 and later.

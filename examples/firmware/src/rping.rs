@@ -3,17 +3,17 @@
 //! Their command line is `[--mtu BYTES]` and then `server PORT`, `client ADDRESS:PORT SIZE COUNT`, or
 //! `events COUNT`, which only logs the port's events.
 
-use core::net::{IpAddr, Ipv4Addr, SocketAddr};
+use core::net::{Ipv4Addr, SocketAddr};
 use core::str::FromStr;
 
 use bareverbs::{Device, Error, Instant, Port, PortState, Provider, Result, Status};
 use bareverbs_examples::rping::{Client, Event, Server};
 use defmt::{error, info, unwrap};
 
-use crate::{CommandLine, exit, now, sleep_until};
+use crate::{CommandLine, exit, log_memory, now, sleep_until};
 
 /// The board's.
-pub const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 2));
+pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
 
 const USAGE: Error = Error::new(
     Status::InvalidParameter,
@@ -35,6 +35,7 @@ pub fn main(run: impl FnOnce(u16, Task) -> Result<()>) -> ! {
     if let Err(failure) = outcome {
         error!("{}: {=str}", failure.status(), failure.subject());
     }
+    log_memory();
     exit(outcome.is_err().into())
 }
 

@@ -51,6 +51,17 @@ pub const CAPACITY: Capacity = Capacity::new()
     .with_inline_bytes(16)
     .with_buffer_bytes(2 * 65_535 + 16);
 
+/// Room for this many servers on one listener, at the largest size.
+pub const fn server_capacity(servers: u32) -> Capacity {
+    CAPACITY
+        .with_pds(servers)
+        .with_cqs(servers)
+        .with_qps(servers)
+        .with_regions(2 * servers)
+        .with_endpoints(2 * servers)
+        .with_buffer_bytes(servers * (65_535 + 16))
+}
+
 /// What a step achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]

@@ -14,7 +14,7 @@ use defmt::{error, unwrap};
 const CONFIG: Config = Config::new(CAPACITY);
 static ARENA: StaticBytes<{ CONFIG.arena_bytes() }> = StaticBytes::new();
 
-entry!(main);
+entry!(main, CAPACITY);
 
 fn main() -> ! {
     rping::main(run)

@@ -4,7 +4,8 @@ use core::arch::asm;
 
 use aarch64_rt::{ExceptionHandlers, InitialPagetable, RegisterStateRef};
 
-use super::{Interrupt, Register, VirtioSlots};
+use super::virtio::{VirtioSlots, silence};
+use super::{Interrupt, Register};
 
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 const STACK_PAGES: usize = 256;
@@ -53,7 +54,7 @@ fn start(_: u64, _: u64, _: u64, _: u64) -> ! {
     GICC_PRIORITY_MASK.write(0xff);
     GICC_CONTROL.write(1);
     enable(VIRTUAL_TIMER);
-    super::image_main()
+    super::start()
 }
 
 macro_rules! read_system_register {
@@ -67,6 +68,14 @@ macro_rules! read_system_register {
 
 fn ticks_per_second() -> u128 {
     read_system_register!("cntfrq_el0").into()
+}
+
+pub(super) fn stack_top() -> usize {
+    // SAFETY: the linker script defines it, and only its address is used.
+    unsafe extern "C" {
+        static boot_stack_end: u8;
+    }
+    (&raw const boot_stack_end).addr()
 }
 
 pub(super) fn now() -> u64 {
@@ -95,8 +104,7 @@ pub(crate) fn enable_message_interrupt() -> (u64, u32) {
     (FRAME_RAISE.0 as u64, first)
 }
 
-/// `silence` makes a device that has interrupted stop doing so.
-pub(super) fn sleep_until(deadline: Option<u64>, silence: impl FnOnce(Interrupt)) {
+pub(super) fn sleep_until(deadline: Option<u64>) {
     let tick = |nanos| (u128::from(nanos) * ticks_per_second()).div_ceil(NANOS_PER_SECOND);
     let tick = deadline.and_then(|nanos| u64::try_from(tick(nanos)).ok());
     // SAFETY: interrupts stay masked, as they are from reset, so the timer only ends `wfi`.

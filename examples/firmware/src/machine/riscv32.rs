@@ -2,7 +2,8 @@
 
 use riscv::register::{mcause, mepc, mie, mtval, time};
 
-use super::{Interrupt, Register, VirtioSlots};
+use super::virtio::{VirtioSlots, silence};
+use super::{Interrupt, Register};
 
 const NANOS_PER_TICK: u64 = 100;
 
@@ -20,7 +21,15 @@ pub(super) const VIRTIO: VirtioSlots =
 
 #[riscv_rt::entry]
 fn start() -> ! {
-    super::image_main()
+    super::start()
+}
+
+pub(super) fn stack_top() -> usize {
+    // SAFETY: the linker script defines it, and only its address is used.
+    unsafe extern "C" {
+        static _stack_start: u8;
+    }
+    (&raw const _stack_start).addr()
 }
 
 pub(super) fn now() -> u64 {
@@ -33,8 +42,7 @@ pub(super) fn enable(Interrupt(source): Interrupt) {
     PLIC_PRIORITIES.nth(source).write(1);
 }
 
-/// `silence` makes a device that has interrupted stop doing so.
-pub(super) fn sleep_until(deadline: Option<u64>, silence: impl FnOnce(Interrupt)) {
+pub(super) fn sleep_until(deadline: Option<u64>) {
     let tick = deadline.map_or(u64::MAX, |nanos| nanos.div_ceil(NANOS_PER_TICK));
     // The timer's interrupt follows the comparison, so a half-written value leaves no trace.
     TIMER_COMPARE_HIGH.write((tick >> 32) as u32);

@@ -20,7 +20,7 @@ use core::time::Duration;
 
 use bareverbs::{Error, Gid, Lid, Port, Qkey, QpConfig, QpSizes, QpType, Result, Status};
 use bareverbs_examples::pingpong::{Event, Options, Player, Role, Stream, Tool};
-use bareverbs_firmware::{CommandLine, entry, exit};
+use bareverbs_firmware::{CommandLine, entry, exit, log_memory};
 use bareverbs_hal::{HostAddress, VlanId};
 use defmt::{Display2Format, error, info, unwrap};
 use heapless::Vec;
@@ -39,13 +39,14 @@ const USAGE: Error = Error::new(
      TOOL SIZE COUNT client ADDRESS:PORT or join GROUP PORT",
 );
 
-entry!(main);
+entry!(main, node::CONFIG.capacity());
 
 fn main() -> ! {
     let outcome = run(unwrap!(CommandLine::read()).args());
     if let Err(failure) = outcome {
         error!("{}: {=str}", failure.status(), failure.subject());
     }
+    log_memory();
     exit(outcome.is_err().into())
 }
 

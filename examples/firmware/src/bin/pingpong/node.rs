@@ -16,7 +16,7 @@ pub(crate) const MAX_ADDRESSES: usize = 2;
 const MAX_MESSAGE: u32 = 65_536;
 const MTU: usize = 1500;
 
-const CONFIG: Config =
+pub(crate) const CONFIG: Config =
     Config::new(pingpong::capacity(MAX_MESSAGE).with_attachments(1)).with_addresses(MAX_ADDRESSES);
 const SHARING: SharedMacConfig = SharedMacConfig::new();
 static ARENA: StaticBytes<{ CONFIG.arena_bytes() + SHARING.bytes() }> = StaticBytes::new();

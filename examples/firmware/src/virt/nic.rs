@@ -12,12 +12,12 @@ use static_cell::ConstStaticCell;
 use virtio_drivers::device::net::{VirtIONetRaw, VirtioNetHdr};
 use virtio_drivers::transport::mmio::MmioTransport;
 
-use crate::Error;
-use crate::dma::StaticDma;
-use crate::machine::{self, VirtioSlot};
+use super::dma::StaticDma;
+use crate::machine::virtio::VirtioSlot;
+use crate::{Error, machine};
 
 /// Buffers in each direction: enough for two 64 KiB messages at an RDMA MTU of 1024.
-const QUEUE_LEN: usize = 128;
+const QUEUE_LEN: usize = Nic::RECEIVE_FRAMES as usize;
 
 /// With a VLAN tag.
 const ETHERNET_HEADER_LEN: usize = 18;
@@ -48,6 +48,9 @@ impl Nic {
     /// The MTUs that the link supports: from IPv4's least to one that carries 4096 bytes of RDMA
     /// payload.
     pub const MTUS: RangeInclusive<usize> = 68..=4200;
+
+    /// How many full frames can wait to be read.
+    pub const RECEIVE_FRAMES: u32 = 128;
 
     pub(crate) fn new(
         slot: VirtioSlot,

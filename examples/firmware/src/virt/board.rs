@@ -4,8 +4,9 @@ use virtio_drivers::device::rng::VirtIORng;
 use virtio_drivers::transport::mmio::MmioTransport;
 use virtio_drivers::transport::{DeviceType, Transport};
 
-use crate::dma::StaticDma;
-use crate::{Error, Nic, machine};
+use super::dma::StaticDma;
+use crate::machine::virtio::take_virtio_devices;
+use crate::{Error, Nic};
 
 /// What an adapter needs from the board.
 pub struct Board {
@@ -24,7 +25,7 @@ impl Board {
     /// will not start.
     pub fn take(mtu: usize) -> Result<Self, Error> {
         let (mut net, mut rng) = (None, None);
-        for (slot, transport) in machine::take_virtio_devices().ok_or(Error::Taken)? {
+        for (slot, transport) in take_virtio_devices().ok_or(Error::Taken)? {
             match transport.device_type() {
                 DeviceType::Network => net = Some((slot, transport)),
                 DeviceType::EntropySource => rng = Some(transport),
@@ -39,7 +40,7 @@ impl Board {
 /// In place of [`Board::take`], for a board that has no virtio NIC.
 #[cfg(feature = "connectx")]
 pub(crate) fn take_seed() -> Result<[u8; 16], Error> {
-    let mut devices = machine::take_virtio_devices().ok_or(Error::Taken)?.map(|(_, device)| device);
+    let mut devices = take_virtio_devices().ok_or(Error::Taken)?.map(|(_, device)| device);
     read_seed(devices.find(|device| device.device_type() == DeviceType::EntropySource))
 }
 
