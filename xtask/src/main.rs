@@ -47,6 +47,8 @@ enum Command {
     Conformance(commands::conformance::Options),
     /// Compare the management commands with infiniband-diags, on simulated fabrics.
     Fabric,
+    /// Run the firmware images, and compare their flash, RAM and stack with their budgets.
+    Size(commands::size::Options),
     /// Run the benchmarks.
     Bench(commands::bench::Options),
 }
@@ -76,6 +78,7 @@ fn run(command: Command) -> Result<()> {
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),
+        Command::Size(options) => commands::size::run(&project, &options),
         Command::Bench(options) => commands::bench::run(&project, &options),
     }
 }

@@ -107,8 +107,6 @@ impl Project {
         let sh = self.shell()?;
         sh.change_dir("examples/firmware");
         sh.set_var("CARGO_TARGET_DIR", self.firmware_target());
-        // Only the symbols of an unoptimised image are ever looked at.
-        sh.set_var("CARGO_PROFILE_DEV_DEBUG", "false");
         Ok(sh)
     }
 

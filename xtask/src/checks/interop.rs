@@ -2,8 +2,9 @@
 
 use std::net::SocketAddrV4;
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::capture;
 use super::rping::{Role, Rping};
@@ -22,11 +23,21 @@ const MANY_PINGS: usize = 50;
 /// Each case has a port of its own, so that no server meets what an earlier one left behind.
 const FIRST_PORT: u16 = 7174;
 
-/// Runs images for virtio-net, one after another against one guest.
+/// The image that has no command line, and stays up for one client after another.
+const SERVER: &str = "rping-server";
+const SERVER_PORT: u16 = 7174;
+/// For its client that stays: longer than the limits of all the others together.
+const STEADY_LIMIT: Duration = Duration::from_secs(360);
+
+/// The status of a job that was still running when it was stopped.
+const TERMINATED: u8 = 128 + 15;
+
+/// Runs images for the software adapter, one after another against one guest.
 pub(crate) fn run(lab: &Lab, images: &[&Image], mtu: Mtu, pcap: &Path) -> Result<()> {
     let mut rig = Rig::boot(lab, None, mtu, pcap)?;
     for image in images {
-        rig.every_size(image).with_context(|| format!("on {}", image.arch.name()))?;
+        let verdict = if image.name == SERVER { rig.server(image) } else { rig.every_size(image) };
+        verdict.with_context(|| format!("on {}", image.arch.name()))?;
     }
     rig.finish(pcap)
 }
@@ -62,12 +73,45 @@ impl<'a> Rig<'a> {
         capture::check(&self.lab.tshark, pcap, self.mtu)
     }
 
-    fn every_size(&mut self, image: &Image) -> Result<()> {
-        // rping's least and greatest, both sides of one full packet, and a length that needs padding.
+    /// rping's least and greatest, both sides of one full packet, and a length that needs padding.
+    fn sizes(&self) -> [usize; 5] {
         let full = self.mtu.rdma_payload();
         [23, full, full + 1, 4099, 65535]
-            .into_iter()
-            .try_for_each(|size| self.both_roles(image, size, PINGS))
+    }
+
+    fn every_size(&mut self, image: &Image) -> Result<()> {
+        self.sizes().into_iter().try_for_each(|size| self.both_roles(image, size, PINGS))
+    }
+
+    /// One client stays connected while others come and go, so both QPs are in use.
+    fn server(&mut self, image: &Image) -> Result<()> {
+        let server = SocketAddrV4::new(Firmware::ADDRESS, SERVER_PORT);
+        let rping = |size, count| Rping { role: Role::Client, server, size, count };
+        let mut firmware = self.boot_firmware(image, "")?;
+        firmware.wait_for(&format!("listening on port {SERVER_PORT}"))?;
+        self.icmp_ping()?;
+
+        // With no count it never ends, and says nothing unless it fails.
+        let (address, port) = (server.ip(), server.port());
+        let steady = self
+            .guest
+            .start_within(&format!("rping -c -a {address} -p {port} -V"), STEADY_LIMIT)?;
+        let verdict = firmware.wait_for("connected").and_then(|()| {
+            self.sizes().into_iter().try_for_each(|size| {
+                self.client_pings(&mut firmware, &rping(size, PINGS))
+                    .with_context(|| format!("{size} bytes"))
+            })
+        });
+        let output = self.guest.stop(steady)?;
+        output.show();
+        verdict?;
+        let has_lasted = output.status == TERMINATED && output.text.trim().is_empty();
+        ensure!(
+            has_lasted,
+            "the client that was to stay has failed, with status {}",
+            output.status
+        );
+        Ok(())
     }
 
     fn both_roles(&mut self, image: &Image, size: usize, count: usize) -> Result<()> {
@@ -82,19 +126,22 @@ impl<'a> Rig<'a> {
     }
 
     fn firmware_serves(&mut self, image: &Image, rping: &Rping) -> Result<()> {
-        let Rping { server, size, count, .. } = rping;
-        ui::heading(&format!("Linux pings the firmware with {size} bytes"));
+        let server = rping.server;
         let mut firmware = self.boot_firmware(image, &format!("server {}", server.port()))?;
         firmware.wait_for(&format!("listening on {server}"))?;
         if server.port() == FIRST_PORT {
             self.icmp_ping()?;
         }
+        self.client_pings(&mut firmware, rping)?;
+        firmware.expect_success()
+    }
 
+    fn client_pings(&mut self, firmware: &mut Firmware, rping: &Rping) -> Result<()> {
+        ui::heading(&format!("Linux pings the firmware with {} bytes", rping.size));
         let output = self.guest.run(&rping.command())?;
         output.show();
         rping.check(&output)?;
-        firmware.wait_for(&format!("served {count} pings"))?;
-        firmware.expect_success()
+        firmware.wait_for(&format!("served {} pings", rping.count))
     }
 
     fn linux_serves(&mut self, image: &Image, rping: &Rping) -> Result<()> {

@@ -17,4 +17,5 @@ pub(crate) mod pingpong;
 mod program;
 pub(crate) mod programs;
 mod rping;
+pub(crate) mod size;
 pub(crate) mod vfio;

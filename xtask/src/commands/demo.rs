@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::checks::interop;
-use crate::image::{Image, Profile};
+use crate::image::Image;
 use crate::project::Project;
 use crate::qemu::Mtu;
 use crate::setup::Lab;
@@ -28,13 +28,12 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
     let (lab, pcap) = (Lab::prepare(project)?, project.target.join("demo.pcap"));
     match options.hca {
         Hca::Software => {
-            let [image] = Image::build(project, &lab.riscv32, ["rping"], Profile::Release)?;
+            let [image] = Image::build(project, &lab.riscv32, ["rping"])?;
             interop::run(&lab, &[&image], Mtu::Standard, &pcap)?;
             ui::heading("The firmware and Linux exchanged intact data in both roles");
         }
         Hca::Connectx => {
-            let [image] =
-                Image::build(project, &lab.aarch64, ["rping-connectx"], Profile::Release)?;
+            let [image] = Image::build(project, &lab.aarch64, ["rping-connectx"])?;
             interop::run_on_card(project, &lab, &image, &pcap)?;
             ui::heading("The firmware and Linux exchanged intact data in both roles");
             ui::note(

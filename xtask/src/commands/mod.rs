@@ -11,5 +11,6 @@ pub(crate) mod management;
 pub(crate) mod pingpong;
 pub(crate) mod programs;
 pub(crate) mod setup;
+pub(crate) mod size;
 pub(crate) mod test;
 pub(crate) mod vfio;

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use crate::checks::pingpong::Rig;
-use crate::image::{Image, Profile};
+use crate::image::Image;
 use crate::project::Project;
 use crate::setup::Lab;
 use crate::ui;
 
 pub(crate) fn run(project: &Project) -> Result<()> {
     let lab = Lab::prepare(project)?;
-    let [image] = Image::build(project, &lab.riscv32, ["pingpong"], Profile::Release)?;
+    let [image] = Image::build(project, &lab.riscv32, ["pingpong"])?;
     let mut rig = Rig::boot(project, &lab, &image)?;
     rig.ping()?;
     rig.play()?;

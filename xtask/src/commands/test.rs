@@ -2,26 +2,27 @@
 //!
 //! A guest uses one core, and so does much of a build. So the steps that only compile run beside the rest.
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Sender};
 
 use anyhow::Result;
 
 use crate::checks::conformance::Suite;
 use crate::checks::{
     abi, allocator, cargo, carrier, command, connectx, fabric, interop, management, packaging,
-    pingpong, programs, vfio,
+    pingpong, programs, size, vfio,
 };
 use crate::dist::Dist;
-use crate::image::{Image, Profile};
+use crate::image::Image;
 use crate::project::Project;
 use crate::qemu::Mtu;
 use crate::report::{Report, side_by_side};
-use crate::setup::Lab;
+use crate::setup::{CrossTarget, Lab};
 
 const RISCV32_IMAGES: [&str; 2] = ["rping", "pingpong"];
 const AARCH64_IMAGES: [&str; 2] = ["rping", "rping-connectx"];
+pub(super) const CORTEX_M7_IMAGES: [&str; 1] = ["rping-server"];
 
-type Images = ([Image; 2], [Image; 2]);
+type Images = ([Image; 2], [Image; 2], [Image; 1]);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -45,7 +46,7 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
         let lab = lab.as_ref()?;
         host_steps(project, lab, &report);
         report.step("conformance, with Linux", || suite.run_in_guest(lab));
-        firmware_steps(project, lab, &images, &report)
+        firmware_steps(project, lab, images.recv().ok()?, &report)
     };
     side_by_side(running, || compiler_steps(project, lab.as_ref(), sender, &report));
     suite.show_counts();
@@ -54,17 +55,9 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
 
 /// The images come first, because the other job runs them.
 fn compiler_steps(project: &Project, lab: Option<&Lab>, images: Sender<Images>, report: &Report) {
-    let targets = lab.map(|lab| [(&lab.riscv32, RISCV32_IMAGES), (&lab.aarch64, AARCH64_IMAGES)]);
-    let built = targets.map(|targets| {
-        targets.map(|(target, names)| {
-            report.step(&format!("firmware build, {}", target.arch.name()), || {
-                Image::build(project, target, names, Profile::Release)
-            })
-        })
-    });
-    if let Some([Some(riscv32), Some(aarch64)]) = built {
+    if let Some(built) = lab.and_then(|lab| build_images(project, lab, report)) {
         // The other job has ended if the host's build failed.
-        let _ = images.send((riscv32, aarch64));
+        let _ = images.send(built);
     }
     drop(images);
     report.step("clippy", || cargo::clippy(project));
@@ -72,13 +65,30 @@ fn compiler_steps(project: &Project, lab: Option<&Lab>, images: Sender<Images>, 
     let Some(lab) = lab else { return };
     report.step("no_std crates, riscv32", || cargo::no_std(project, &lab.riscv32));
     report.step("no_std crates, aarch64", || cargo::no_std_together(project, &lab.aarch64));
-    for (target, names) in targets.into_iter().flatten() {
+    report.step("no_std crates, Cortex-M7", || cargo::no_std_together(project, &lab.cortex_m7));
+    for target in [&lab.riscv32, &lab.aarch64, &lab.cortex_m7] {
         let name = |step| format!("{step}, {}", target.arch.name());
         report.step(&name("firmware clippy"), || cargo::firmware_clippy(project, target));
         report.step(&name("firmware docs"), || cargo::firmware_doc(project, target));
-        report.step(&name("no allocator"), || allocator::check_absent(project, target, names));
     }
     report.step("packaging", || packaging::run(project));
+}
+
+pub(super) fn build_images(project: &Project, lab: &Lab, report: &Report) -> Option<Images> {
+    let riscv32 = build(project, &lab.riscv32, RISCV32_IMAGES, report);
+    let aarch64 = build(project, &lab.aarch64, AARCH64_IMAGES, report);
+    let cortex_m7 = build(project, &lab.cortex_m7, CORTEX_M7_IMAGES, report);
+    Some((riscv32?, aarch64?, cortex_m7?))
+}
+
+fn build<const N: usize>(
+    project: &Project,
+    target: &CrossTarget,
+    names: [&'static str; N],
+    report: &Report,
+) -> Option<[Image; N]> {
+    let step = format!("firmware build, {}", target.arch.name());
+    report.step(&step, || Image::build(project, target, names))
 }
 
 fn host_steps(project: &Project, lab: &Lab, report: &Report) {
@@ -104,14 +114,18 @@ fn library_steps(project: &Project, lab: &Lab, report: &Report) -> Option<()> {
     report.step("perftest with Linux", || programs::with_linux(project, lab, &user))
 }
 
-fn firmware_steps(
+pub(super) fn firmware_steps(
     project: &Project,
     lab: &Lab,
-    images: &Receiver<Images>,
+    images: Images,
     report: &Report,
 ) -> Option<()> {
-    let ([rping, pingpong], [arm_rping, card_rping]) = images.recv().ok()?;
-    for (mtu, images) in [(Mtu::Standard, &[&rping, &arm_rping][..]), (Mtu::Jumbo, &[&rping])] {
+    let ([rping, pingpong], [arm_rping, card_rping], [server]) = images;
+    let all = [&server, &rping, &pingpong, &arm_rping, &card_rping];
+    report.step("no allocator", || all.into_iter().try_for_each(allocator::check_absent));
+    for (mtu, images) in
+        [(Mtu::Standard, &[&rping, &arm_rping, &server][..]), (Mtu::Jumbo, &[&rping])]
+    {
         let pcap = project.target.join(format!("test-mtu{}.pcap", mtu.bytes()));
         let name = format!("rping with Linux, MTU {}", mtu.bytes());
         report.step(&name, || interop::run(lab, images, mtu, &pcap));
@@ -123,7 +137,8 @@ fn firmware_steps(
     report.step("carrier on the firmware", || {
         [&rping, &arm_rping].into_iter().try_for_each(|image| carrier::on_firmware(lab, image))
     });
-    pingpong_steps(project, lab, &pingpong, report)
+    pingpong_steps(project, lab, &pingpong, report);
+    report.step("sizes of the images", || size::check(&all))
 }
 
 /// These share one guest.

@@ -1,4 +1,4 @@
-//! Runs a firmware image on a `virt` board, and shows its log as it comes.
+//! Runs a firmware image on its board, and shows its log as it comes.
 
 use std::fs;
 use std::io::Read;
@@ -37,12 +37,13 @@ impl Firmware {
     /// The one that follows from the board's MAC address.
     pub(crate) const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0xff, 0xfe00, 2);
 
-    /// Boots with virtio-net.
+    /// Boots with the board's NIC.
     pub(crate) fn boot(lab: &Lab, image: &Image, plug: &Plug, args: &str) -> Result<Self> {
         let mut command = machine(lab, image.arch);
-        command
-            .args(["-netdev", &plug.netdev()])
-            .args(["-device", "virtio-net-device,netdev=cable,mac=02:00:00:00:00:02"]);
+        command.args(["-netdev", &plug.netdev()]).args(match image.arch {
+            Arch::CortexM7 => ["-net", "nic,netdev=cable,macaddr=02:00:00:00:00:02"],
+            _ => ["-device", "virtio-net-device,netdev=cable,mac=02:00:00:00:00:02"],
+        });
         Self::launch(command, image, None, args)
     }
 
@@ -57,20 +58,17 @@ impl Firmware {
         let table = Table::parse(&fs::read(&image.elf)?)?.context("the image has no defmt data")?;
         let mut semihosting = format!("enable=on,target=native,arg={}", image.name);
         semihosting.extend(args.split_whitespace().map(|arg| format!(",arg={}", escape(arg))));
-        command
-            .args(["-semihosting-config", &semihosting])
-            .args(["-global", "virtio-mmio.force-legacy=false"])
-            .args(["-device", "virtio-rng-device"])
-            .arg("-kernel")
-            .arg(&image.elf);
+        command.args(["-semihosting-config", &semihosting]).arg("-kernel").arg(&image.elf);
         let monitor = Monitor::attach(&mut command)?;
         let (qemu, _, output) = Process::spawn_piped(&mut command)?;
-        Ok(Self {
-            qemu,
-            card,
-            monitor,
-            log: Inbox::fed_by(move |deliver| decode(&table, output, deliver)),
-        })
+        let reports = image.reports.clone();
+        let log = Inbox::fed_by(move |deliver| {
+            decode(&table, output, &|message| {
+                reports.read(&message);
+                deliver(message);
+            })
+        });
+        Ok(Self { qemu, card, monitor, log })
     }
 
     /// Reads the log up to and including a message that is exactly `wanted`.
@@ -113,9 +111,14 @@ fn machine(lab: &Lab, arch: Arch) -> Command {
         Arch::Aarch64 => {
             (&lab.qemu_aarch64, ["-machine", "virt,gic-version=2", "-cpu", "cortex-a72"])
         }
+        // That QEMU has the 32-bit machines too.
+        Arch::CortexM7 => (&lab.qemu_aarch64, ["-machine", "mps2-an500", "-cpu", "cortex-m7"]),
     };
     let mut command = bare_machine(qemu);
     command.args(args);
+    if arch != Arch::CortexM7 {
+        command.args(["-global", "virtio-mmio.force-legacy=false", "-device", "virtio-rng-device"]);
+    }
     command
 }
 

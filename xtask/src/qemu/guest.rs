@@ -159,7 +159,7 @@ impl Guest {
         self.start_within(command, COMMAND_LIMIT)
     }
 
-    fn start_within(&mut self, command: &str, limit: Duration) -> Result<Job> {
+    pub(crate) fn start_within(&mut self, command: &str, limit: Duration) -> Result<Job> {
         let job = Job(self.jobs_started);
         self.jobs_started += 1;
         let quoted = command.replace('\'', r"'\''");

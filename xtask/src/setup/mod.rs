@@ -26,6 +26,7 @@ use crate::project::Project;
 pub(crate) struct Lab {
     pub(crate) riscv32: CrossTarget,
     pub(crate) aarch64: CrossTarget,
+    pub(crate) cortex_m7: CrossTarget,
     pub(crate) qemu_riscv32: Qemu,
     pub(crate) qemu_x86_64: Qemu,
     pub(crate) qemu_aarch64: Qemu,
@@ -62,6 +63,7 @@ impl Lab {
             linux: Linux::prepare(&sh, &apt, &cache)?,
             riscv32: CrossTarget::prepare(&sh, &cache, Arch::Riscv32)?,
             aarch64: CrossTarget::prepare(&sh, &cache, Arch::Aarch64)?,
+            cortex_m7: CrossTarget::prepare(&sh, &cache, Arch::CortexM7)?,
         })
     }
 }

@@ -16,6 +16,7 @@ use crate::ui;
 pub(crate) enum Arch {
     Riscv32,
     Aarch64,
+    CortexM7,
 }
 
 impl Arch {
@@ -23,6 +24,7 @@ impl Arch {
         match self {
             Self::Riscv32 => "riscv32",
             Self::Aarch64 => "aarch64",
+            Self::CortexM7 => "Cortex-M7",
         }
     }
 
@@ -30,6 +32,7 @@ impl Arch {
         match self {
             Self::Riscv32 => "riscv32imac-unknown-none-elf",
             Self::Aarch64 => "aarch64-unknown-none",
+            Self::CortexM7 => "thumbv7em-none-eabihf",
         }
     }
 
