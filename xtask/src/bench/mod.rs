@@ -4,6 +4,7 @@ mod frames;
 mod guest;
 mod one_core;
 mod perftest;
+mod plot;
 mod posting;
 mod processes;
 mod row;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::cmd;
 
+pub(crate) use self::plot::plot;
 pub(crate) use self::row::Row;
 use crate::project::Project;
 

@@ -25,6 +25,9 @@ pub(super) enum Goal {
 }
 
 impl Row {
+    pub(crate) const HEADER: &str =
+        "| Work | bareverbs | Beside | Ratio | Goal |\n|---|---|---|---|---|";
+
     pub(super) const fn new(work: &'static str, ours: f64, unit: &'static str) -> Self {
         Self { work, unit, ours, peer: None, goal: Goal::None }
     }
@@ -39,6 +42,11 @@ impl Row {
 
     pub(super) fn ratio(&self) -> Option<f64> {
         self.peer.map(|(_, figure)| self.ours / figure)
+    }
+
+    /// The ratio, turned so that more is better.
+    pub(super) fn advantage(&self) -> Option<f64> {
+        self.ratio().map(|ratio| if self.unit.ends_with("/s") { ratio } else { ratio.recip() })
     }
 
     /// The goal in words, and whether it is met.
@@ -61,11 +69,6 @@ impl Row {
             "peer_figure": figure, "ratio": self.ratio(), "goal": goal, "goal_met": is_met,
         })
     }
-}
-
-impl Row {
-    pub(crate) const HEADER: &str =
-        "| Work | bareverbs | Beside | Ratio | Goal |\n|---|---|---|---|---|";
 }
 
 /// A line of a Markdown table.

@@ -1,10 +1,13 @@
 //! `cargo xtask bench`
 
+use std::fs;
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use serde_json::Value;
 
-use crate::bench::{Bench, GROUPS, Row};
+use crate::bench::{self, Bench, GROUPS, Row};
 use crate::project::Project;
 use crate::{setup, ui};
 
@@ -19,9 +22,15 @@ pub(crate) struct Options {
     /// Print JSON in place of a table.
     #[arg(long)]
     json: bool,
+    /// Also draw the ratios in this SVG file.
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
 }
 
-pub(crate) fn run(project: &Project, Options { groups, rounds, json }: &Options) -> Result<()> {
+pub(crate) fn run(
+    project: &Project,
+    Options { groups, rounds, json, plot }: &Options,
+) -> Result<()> {
     setup::prepare_benchmarks(project)?;
     let (bench, mut rows) = (Bench::new(project, *rounds), Vec::new());
     for (name, run) in GROUPS {
@@ -36,5 +45,5 @@ pub(crate) fn run(project: &Project, Options { groups, rounds, json }: &Options)
         println!("{}", Row::HEADER);
         rows.iter().for_each(|row| println!("{row}"));
     }
-    Ok(())
+    plot.iter().try_for_each(|file| Ok(fs::write(file, bench::plot(&rows)?)?))
 }
