@@ -166,7 +166,7 @@ fn pop_frame(buffer: &mut [u8]) -> &[u8] {
 /// Gives the chip the first `len` bytes of `buffer`. It pads a short frame itself.
 fn push_frame(buffer: &[u8], len: usize) {
     let (words, _) = buffer.as_chunks::<4>();
-    let len_field = (len & 0x7ff) as u32;
+    let len_field = u32::try_from(len).unwrap_or_default();
     TX_DATA.write(TX_FIRST_AND_LAST | len_field);
     TX_DATA.write(len_field);
     words.iter().take(len.div_ceil(4)).for_each(|&word| TX_DATA.write(u32::from_le_bytes(word)));
