@@ -1,13 +1,17 @@
 //! The ways in which a connection ends.
 
+use core::time::Duration;
+
 use zerocopy::network_endian::U64;
 
 use super::connection::Holder;
 use super::manager::{count, is_from_peer};
-use super::message::{Body, Drep, Dreq, Mad, Packed, Rej};
+use super::message::{Body, Drep, Dreq, Mad, Packed, Rej, Req};
 use super::{Context, EndpointState, Manager, RejectReason};
 use crate::handle::DeviceId;
 use crate::{Endpoint, Error, Instant, MadAddress, Provider, Result, Status};
+
+const LISTENER_WAIT: Duration = Duration::from_millis(100);
 
 impl Manager {
     pub(crate) fn disconnect<P: Provider + ?Sized>(
@@ -163,6 +167,15 @@ impl Manager {
         let Ok(connection) = self.endpoints.get_mut(endpoint) else { return };
         if connection.info.state.has_ended() {
             return count(&mut self.counters.duplicates);
+        } else if reason == RejectReason::NO_LISTENER
+            && connection.waits_for_listener
+            && connection.outgoing.holds::<Req>()
+            && connection.retries_left > 0
+        {
+            let soon = Some(now.after(LISTENER_WAIT));
+            return self
+                .timers
+                .set(endpoint.index(), Instant::earliest(self.timers.get(endpoint.index()), soon));
         }
         let state = connection.note_rejection(reason, &rej.private_data);
         self.finish(context, endpoint, state, now);

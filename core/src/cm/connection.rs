@@ -37,6 +37,7 @@ pub(super) struct Connection {
     pub(super) retries_left: u8,
     /// An MRA has lengthened this try.
     pub(super) is_extended: bool,
+    pub(super) waits_for_listener: bool,
 }
 
 /// Whom messages are exchanged with. Two ports may lead to networks that use the same addresses.
@@ -137,6 +138,7 @@ impl Connection {
             stalled: None,
             retries_left: params.cm_retries(),
             is_extended: false,
+            waits_for_listener: params.waits_for_listener(),
         }
     }
 

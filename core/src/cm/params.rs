@@ -68,6 +68,9 @@ params! {
     cm_timeout, with_cm_timeout: AckTimeout = AckTimeout::new(18);
     /// How often to send a connection message again: 0 to 15. *Connect only.*
     cm_retries, with_cm_retries: u8 = 15;
+    /// Whether to ask again after 100 ms when the port has no listener, for as long as `cm_retries`
+    /// allows. rdma-core does not. *Connect only.*
+    waits_for_listener, with_waits_for_listener: bool = false;
     /// The address to connect from. Port 0 picks a free one, and `None` picks the address too.
     /// *Connect only.*
     local, with_local: Option<SocketAddr> = None;

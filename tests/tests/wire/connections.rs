@@ -74,6 +74,20 @@ fn a_rejection_brings_its_reason_and_data_and_flushes_the_qp() {
 }
 
 #[test]
+fn a_connect_that_waits_finds_a_late_listener_or_is_refused_after_its_retries() {
+    let (mut pair, waiting) = (Pair::new(1), PLAIN.with_waits_for_listener(true));
+    let (late, qp) = ((pair.b.ip, 7).into(), pair.a.another_qp());
+    let endpoint = pair.a.dial(late, &waiting);
+    let astray = pair.a.connect(qp, (pair.b.ip, 9), &waiting).unwrap();
+    pair.run(ms(1250));
+    assert_eq!([endpoint, astray].map(|it| pair.a.state(it)), [EndpointState::Connecting; 2]);
+    let listener = pair.b.listen(late, 1).unwrap();
+    pair.run(ms(300));
+    assert!(pair.b.next_request(listener).unwrap().is_some());
+    assert_eq!(pair.a.failure(astray), Status::ConnectionRefused);
+}
+
+#[test]
 fn a_port_with_no_listener_refuses_as_does_one_whose_listener_goes() {
     let mut pair = Pair::new(1);
     let (listener, address) = pair.b.listening(1);

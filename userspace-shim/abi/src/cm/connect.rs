@@ -181,9 +181,12 @@ entries! {
         let peer = peer.ok_or_else(|| Failure::invalid("rdma_resolve_route comes first, and this only once"))?;
         let qp = if id.is_datagram() { None } else { Some(Chosen::of(&mut state, pointer, wanted)?) };
         let State { adapter, cm, .. } = &mut *state;
+        // perftest's server, for one, listens anew for a client that it already has. Its client does not
+        // wait for that, since on Linux it is slow enough to come second.
+        let is_known = cm.ids.values().any(|id| id.stage == Stage::Connected && id.peer == Some(peer));
         let (device, id) = (adapter.open()?, cm.id(pointer)?);
         // SAFETY: the contract.
-        let params = unsafe { id.terms(device, wanted) }?;
+        let params = unsafe { id.terms(device, wanted) }?.with_waits_for_listener(is_known);
         let endpoint = start(device, id, qp.as_ref().map(Chosen::handle), peer, params)?;
         qp.inspect(Chosen::hand_over);
         (id.stage, id.endpoint) = (Stage::Connecting, Some(endpoint));
