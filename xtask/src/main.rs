@@ -40,7 +40,7 @@ enum Command {
     /// Check the C libraries' symbols and behaviour, and run rdma-core's test suite on them.
     Abi,
     /// Run Debian's RDMA programs on the C libraries: on shared memory, on UDP and against Linux.
-    Programs,
+    Programs(commands::programs::Options),
     /// Run every check.
     Test(commands::test::Options),
     /// Run the conformance suite on every back end.
@@ -74,7 +74,7 @@ fn run(command: Command) -> Result<()> {
         Command::Vfio => commands::vfio::run(&project),
         Command::Dist(options) => commands::dist::run(&project, &options),
         Command::Abi => commands::abi::run(&project),
-        Command::Programs => commands::programs::run(&project),
+        Command::Programs(options) => commands::programs::run(&project, &options),
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),

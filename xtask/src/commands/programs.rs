@@ -8,9 +8,17 @@ use crate::project::Project;
 use crate::setup::Lab;
 use crate::ui;
 
-pub(crate) fn run(project: &Project) -> Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Use the optimised build, as `cargo xtask dist` makes it.
+    #[arg(long)]
+    release: bool,
+}
+
+pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
     let lab = Lab::prepare(project)?;
-    let user = User::unpack(project, &Dist::dev(project)?)?;
+    let dist = if options.release { Dist::release(project) } else { Dist::dev(project) }?;
+    let user = User::unpack(project, &dist)?;
     ui::heading("On shared memory");
     programs::on_shared_memory(&user)?;
     ui::heading("On UDP");
