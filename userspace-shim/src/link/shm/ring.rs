@@ -1,7 +1,8 @@
 //! Frames on their way from one process to another.
 //!
-//! A record starts on a cache line with the length of its frame, which the writer sets last; zero
-//! means that there is none yet. So a short frame's arrival costs the reader no look at any index.
+//! A record starts on a cache line with the length of its frame; zero means that there is none yet. So a
+//! short frame's arrival costs the reader no look at any index. The writer sets the first length of a
+//! batch last, so that the two do not fight over a cache line for every frame.
 //! Each side keeps its own position, and checks whatever it reads of the other's.
 //!
 //! Frames are written and read in place. So each side trusts the other to leave alone a record that it
@@ -21,6 +22,8 @@ use crate::link::sys::shared::SharedMemory;
 /// Nearly twice a QP's window of the largest packets.
 const CAPACITY: u32 = 512 << 10;
 const LINE: u32 = 64;
+/// The reader gets a long burst in parts of about this many bytes.
+const BATCH: u32 = 64 << 10;
 /// With this, most payloads start on a cache line.
 const RECORD_HEADER: u32 = 10;
 /// The longest frame. One that does not fit before the ring's end goes on into as much spare room.
@@ -72,6 +75,8 @@ fn is_wanted(flag: &AtomicU32) -> bool {
 pub(super) struct Writer {
     memory: Memory,
     written: u32,
+    /// The position and length of the first frame that the reader has not been shown.
+    unshown: Option<(u32, u32)>,
     /// The reader's position when it was last looked at.
     taken: u32,
 }
@@ -79,7 +84,8 @@ pub(super) struct Writer {
 impl Writer {
     /// With the descriptor from which to make its [`Reader`].
     pub(super) fn new() -> Result<(Self, OwnedFd), Errno> {
-        Memory::create().map(|(memory, file)| (Self { memory, written: 0, taken: 0 }, file))
+        Memory::create()
+            .map(|(memory, file)| (Self { memory, written: 0, unshown: None, taken: 0 }, file))
     }
 
     #[inline]
@@ -93,8 +99,7 @@ impl Writer {
         if used > CAPACITY { Err(Corrupt) } else { Ok(used <= most_used) }
     }
 
-    /// Lends the place of the next frame, if there is room. The reader sees it only once it is
-    /// [sent](Draft::send).
+    /// Lends the place of the next frame, if there is room. It counts once it is [sent](Draft::send).
     #[inline]
     pub(super) fn draft(&mut self, len: usize) -> Result<Option<Draft<'_>>, Corrupt> {
         let len32 = checked(len)?;
@@ -111,8 +116,17 @@ impl Writer {
 
     /// Ends a burst, and says whether the reader has asked for a signal.
     #[inline]
-    pub(super) fn finish(&self) -> bool {
+    pub(super) fn finish(&mut self) -> bool {
+        self.show();
         is_wanted(self.memory.word(WANTS_FRAMES))
+    }
+
+    #[inline]
+    fn show(&mut self) {
+        if let Some((position, len)) = self.unshown.take() {
+            self.memory.word(offset(self.written)).store(0, Relaxed);
+            self.memory.word(offset(position)).store(len, Release);
+        }
     }
 
     pub(super) fn want_room(&self) {
@@ -135,11 +149,15 @@ impl Draft<'_> {
 
     #[inline]
     pub(super) fn send(self) {
-        let Writer { memory, written, .. } = self.writer;
-        let next = written.wrapping_add(record_len(self.len));
-        memory.word(offset(next)).store(0, Relaxed);
-        memory.word(offset(*written)).store(self.len, Release);
-        *written = next;
+        let Self { writer, len } = self;
+        let (first, _) = *writer.unshown.get_or_insert((writer.written, len));
+        if first != writer.written {
+            writer.memory.word(offset(writer.written)).store(len, Relaxed);
+        }
+        writer.written = writer.written.wrapping_add(record_len(len));
+        if writer.written.wrapping_sub(first) >= BATCH {
+            writer.show();
+        }
     }
 }
 
@@ -217,6 +235,7 @@ mod tests {
             while sent <= SPARE && writer.push(&frame(sent)).unwrap() {
                 sent += 1;
             }
+            writer.finish();
             while let Some(len) = reader.peek().unwrap() {
                 assert_eq!(reader.take(len), frame(received));
                 received += 1;
