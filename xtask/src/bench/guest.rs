@@ -16,12 +16,18 @@ pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
     let (lab, dist) = (Lab::prepare(bench.project)?, Dist::release(bench.project)?);
     // All traffic stays inside the guest, so the cable and its capture stay empty.
     let (cable, pcap) = (Cable::new()?, tempfile::NamedTempFile::new()?);
-    let guest = Guest::boot_with_cores(&lab, &cable.guest_end(), Mtu::Jumbo, pcap.path(), 2)?;
+    let mut guest = Guest::boot_with_cores(&lab, &cable.guest_end(), Mtu::Jumbo, pcap.path(), 2)?;
+    guest.run("mkdir -p /dev/shm && mount -t tmpfs tmpfs /dev/shm")?.expect_success()?;
     let (guest, last_port) = (RefCell::new(guest), Cell::new(18_515));
     let play = |runner: &str, test: Test, count| {
         let (mut guest, port) = (guest.borrow_mut(), last_port.replace(last_port.get() + 1));
         let server = guest.start(&format!("{runner} {}", test.line(count, port, None)))?;
-        guest.wait_until(&format!("busybox netstat -ltn | busybox grep -q :{port}"))?;
+        if let Err(error) =
+            guest.wait_until(&format!("busybox netstat -ltn | busybox grep -q :{port}"))
+        {
+            guest.stop(server)?.show();
+            return Err(error);
+        }
         let client =
             guest.run(&format!("{runner} {}", test.line(count, port, Some(Guest::ADDRESS))))?;
         let figure = test.figure(&client).inspect_err(|_| client.show())?;
