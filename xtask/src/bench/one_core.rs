@@ -24,7 +24,7 @@ pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
             .beside("10 of 100", few)
             .aiming(Goal::RatioAtLeast(0.9)),
         Row::new("Memory for each of 10,000 QPs", many_bytes, "bytes")
-            .beside("of 100", few_bytes)
+            .beside("each of 100", few_bytes)
             .aiming(Goal::RatioAtMost(1.0)),
     ])
 }
