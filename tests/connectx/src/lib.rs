@@ -38,18 +38,19 @@ mod roce;
 mod violation;
 
 // The wire is the software adapter's own packet and transport code. It is compiled here, over the
-// card's keys, paths and CQs in `roce`, because the adapter's API can be told none of those.
+// card's keys, paths and CQs in `roce`, because the adapter's API can be told none of those. `adapter`
+// is a link to its source, so that this crate's package has a copy.
 #[allow(dead_code, unreachable_pub)]
-#[path = "../../../hal/roce/src/counters.rs"]
+#[path = "adapter/counters.rs"]
 mod counters;
 #[allow(dead_code)]
-#[path = "../../../hal/roce/src/schedule.rs"]
+#[path = "adapter/schedule.rs"]
 mod schedule;
 #[allow(dead_code, unused_imports)]
-#[path = "../../../hal/roce/src/transport/mod.rs"]
+#[path = "adapter/transport/mod.rs"]
 mod transport;
 #[allow(dead_code, unused_imports)]
-#[path = "../../../hal/roce/src/wire/mod.rs"]
+#[path = "adapter/wire/mod.rs"]
 mod wire;
 
 pub use card::{BAR_LEN, Options, Summary, VECTORS};

@@ -101,12 +101,10 @@ impl User<'_> {
         ui::heading("A new crate on the output of cargo package");
         let (sh, outside) = (self.sh, self.sh.create_temp_dir()?);
         sh.remove_path(packages)?;
-        let published = self.published()?;
-        let names = published.iter().map(|(name, _)| format!("-p{name}"));
-        // Building them below verifies them.
-        cmd!(sh, "cargo package --no-verify --quiet {names...}").run()?;
+        // Building them below verifies those that are published.
+        cmd!(sh, "cargo package --workspace --no-verify --quiet").run()?;
         let (crates, mut patches) = (sh.create_dir(outside.path().join("crates"))?, String::new());
-        for (name, version) in published {
+        for (name, version) in self.published()? {
             let package = packages.join(format!("{name}-{version}.crate"));
             // With the archive's fixed times, cargo would take changed files for unchanged.
             cmd!(sh, "tar --touch -xzf {package} -C {crates}").quiet().run()?;
