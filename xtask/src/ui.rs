@@ -37,6 +37,11 @@ pub(crate) fn log(machine: &str, text: &str) {
     }
 }
 
+/// The same, with long lines shortened.
+pub(crate) fn log_briefly(machine: &str, text: &str) {
+    text.lines().for_each(|line| log(machine, &abbreviate(line)));
+}
+
 /// Shortens a line that is mostly payload.
 pub(crate) fn abbreviate(line: &str) -> String {
     match line.char_indices().nth(MAX_LOG_CHARS) {

@@ -4,8 +4,11 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use bareverbs_hal::{Link, LinkBusy, MacAddr};
+use bareverbs_shim::link::LinkCounters;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
+
+use crate::namespace::run;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) const A: MacAddr = MacAddr::new([2, 0, 0, 0, 0, 0xa]);
@@ -92,4 +95,29 @@ pub(crate) fn await_carrier(link: &mut (impl Link + AsFd), is_up: bool) {
             (link.carrier() == is_up).then_some(())
         });
     }
+}
+
+/// Checks the carrier and the descriptor of two links on the veth pair, as its ends go down, come up and
+/// vanish. `passes` says whether a frame gets from the first link to the second.
+pub(crate) fn follow_the_cable<L: Link + AsFd>(
+    mut links: [L; 2],
+    passes: fn(&mut [L; 2], &[u8]) -> bool,
+    counters: fn(&L) -> LinkCounters,
+) {
+    for (change, is_up) in
+        [("right down", false), ("right up", true), ("left down", false), ("left up", true)]
+    {
+        settle(&mut links[0]);
+        run(&format!("ip link set {change}"));
+        await_carrier(&mut links[0], is_up);
+    }
+    await_carrier(&mut links[1], true);
+    assert!(passes(&mut links, &frame(B, 0, 100)));
+
+    let [mut a, _] = links;
+    run("ip link delete left");
+    await_carrier(&mut a, false);
+    send(&mut a, &frame(B, 0, 100));
+    assert_eq!(counters(&a).dropped.unreachable, 1);
+    settle(&mut a);
 }

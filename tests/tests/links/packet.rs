@@ -4,7 +4,7 @@ use bareverbs::Mtu;
 use bareverbs_hal::{Link, MacAddr};
 use bareverbs_shim::link::PacketLink;
 
-use crate::frames::{A, B, await_carrier, frame, next, send, settle};
+use crate::frames::{A, B, await_carrier, follow_the_cable, frame, next, send};
 use crate::namespace::{NEEDS_VETH, in_namespace, run, veth_pair};
 use crate::node::{Node, exchange, ping_from_linux};
 
@@ -100,23 +100,5 @@ fn it_gets_a_groups_frames_while_it_is_a_member() {
 
 #[test]
 fn the_carrier_follows_the_cable_and_wakes_the_descriptor() {
-    in_namespace(NEEDS_VETH, || {
-        let mut links = two_links();
-        for (change, is_up) in
-            [("right down", false), ("right up", true), ("left down", false), ("left up", true)]
-        {
-            settle(&mut links[0]);
-            run(&format!("ip link set {change}"));
-            await_carrier(&mut links[0], is_up);
-        }
-        await_carrier(&mut links[1], true);
-        assert!(passes(&mut links, &frame(B, 0, 100)));
-
-        let [mut a, _] = links;
-        run("ip link delete left");
-        await_carrier(&mut a, false);
-        send(&mut a, &frame(B, 0, 100));
-        assert_eq!(a.counters().dropped.unreachable, 1);
-        settle(&mut a);
-    });
+    in_namespace(NEEDS_VETH, || follow_the_cable(two_links(), passes, PacketLink::counters));
 }

@@ -10,7 +10,8 @@ use bareverbs_hal::{Link, MacAddr};
 use bareverbs_shim::link::{PacketLink, XdpLink};
 
 use crate::frames::{
-    A, B, PATIENCE, await_carrier, frame, is_readable, next, on_waking, queue, send, settle,
+    A, B, PATIENCE, await_carrier, follow_the_cable, frame, is_readable, next, on_waking, queue,
+    send, settle,
 };
 use crate::namespace::{
     NEEDS_VETH, across_cable, in_namespace, only_this_test, run, skip, veth_pair,
@@ -254,23 +255,7 @@ fn a_slow_interface_with_no_xdp_of_its_own_holds_the_sender_back_and_wakes_it() 
 fn the_carrier_follows_the_cable_and_wakes_the_descriptor() {
     with_xdp(|| {
         veth_pair(1500);
-        let mut links = [link("left", 0, A), link("right", 0, B)];
-        for (change, is_up) in
-            [("right down", false), ("right up", true), ("left down", false), ("left up", true)]
-        {
-            settle(&mut links[0]);
-            run(&format!("ip link set {change}"));
-            await_carrier(&mut links[0], is_up);
-        }
-        await_carrier(&mut links[1], true);
-        assert!(passes(&mut links, &frame(B, 0, 100)));
-
-        let [mut a, _] = links;
-        run("ip link delete left");
-        await_carrier(&mut a, false);
-        send(&mut a, &frame(B, 0, 100));
-        assert_eq!(a.counters().dropped.unreachable, 1);
-        settle(&mut a);
+        follow_the_cable([link("left", 0, A), link("right", 0, B)], passes, XdpLink::counters);
     });
 }
 

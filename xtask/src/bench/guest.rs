@@ -22,9 +22,7 @@ pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
     let play = |runner: &str, test: Test, count| {
         let (mut guest, port) = (guest.borrow_mut(), last_port.replace(last_port.get() + 1));
         let server = guest.start(&format!("{runner} {}", test.line(count, port, None)))?;
-        if let Err(error) =
-            guest.wait_until(&format!("busybox netstat -ltn | busybox grep -q :{port}"))
-        {
+        if let Err(error) = guest.wait_for_tcp_listener(port) {
             guest.stop(server)?.show();
             return Err(error);
         }

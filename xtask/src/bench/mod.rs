@@ -71,18 +71,14 @@ impl<'a> Bench<'a> {
             .and_then(|it| it.try_into().ok())
             .with_context(|| format!("it printed {output:?}"))
     }
+}
 
-    /// The instructions that each repetition takes, from runs with `count` of them and twice as many.
-    /// `run` gets the words that start a counted program and the number, and gives standard error.
-    fn instructions(count: u32, mut run: impl FnMut(&str, u32) -> Result<String>) -> Result<f64> {
-        const COUNTER: &str = "valgrind --tool=callgrind --callgrind-out-file=/dev/null";
-        let mut total = |count| {
-            let text = run(COUNTER, count)?;
-            let total = text
-                .lines()
-                .find_map(|line| line.split_once("Collected : ")?.1.parse::<f64>().ok());
-            total.with_context(|| format!("valgrind gave no count:\n{text}"))
-        };
-        Ok((total(2 * count)? - total(count)?) / f64::from(count))
-    }
+/// A command that counts the instructions of the program that follows.
+const CALLGRIND: &str = "valgrind --tool=callgrind --callgrind-out-file=/dev/null";
+
+/// The count in what that prints. 0 would mean that it did not find what it was to count.
+fn instructions(report: &str) -> Result<f64> {
+    let total = report.lines().find_map(|line| line.split_once("Collected : ")?.1.parse().ok());
+    let total = total.filter(|&total: &f64| total > 0.0);
+    total.with_context(|| format!("valgrind gave no count:\n{report}"))
 }

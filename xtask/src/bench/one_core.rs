@@ -4,15 +4,19 @@ use anyhow::Result;
 use xshell::cmd;
 
 use super::row::Goal;
-use super::{Bench, Row};
+use super::{Bench, CALLGRIND, Row, instructions};
+
+const WRITES: u32 = 64_000;
 
 pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
     let (sh, program) = (bench.project.shell()?, bench.program("engine")?);
     let [ours, floor] = bench.figures(&program, "bulk")?;
-    let instructions = Bench::instructions(64_000, |counter, count| {
-        let (counter, count) = (counter.split(' '), count.to_string());
-        Ok(cmd!(sh, "env {counter...} {program} small {count}").read_stderr()?)
-    })?;
+    let total = |writes: u32| {
+        let (counter, writes) = (CALLGRIND.split(' '), writes.to_string());
+        instructions(&cmd!(sh, "env {counter...} {program} small {writes}").read_stderr()?)
+    };
+    // The difference leaves out the set-up.
+    let instructions = (total(2 * WRITES)? - total(WRITES)?) / f64::from(WRITES);
     let [many, few, many_bytes, few_bytes] = bench.figures(&program, "scale")?;
     Ok(vec![
         Row::new("One core: 64 KiB writes, ICRC on", ours, "Gb/s")

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use xshell::cmd;
 
 use super::row::Goal;
-use super::{Bench, Row};
+use super::{Bench, CALLGRIND, Row, instructions};
 use crate::checks::command::quoted;
 use crate::checks::connectx::{GID_INDEX, load};
 use crate::qemu::{Cable, Card, Firmware, Guest, Mtu};
@@ -18,8 +18,7 @@ const REQUESTS: u32 = 512;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// Each program has wrappers of these names round its post and its poll.
-const COUNTER: &str =
-    "valgrind --tool=callgrind --callgrind-out-file=/dev/null '--toggle-collect=*counted_*'";
+const ONLY_WRAPPERS: &str = "'--toggle-collect=*counted_*'";
 /// Our driver takes no lock and copies no entry to the BlueFlame page, so libmlx5 is spared both.
 const LEAN: &str = "MLX5_SINGLE_THREADED=1 MLX5_SHUT_UP_BF=1";
 
@@ -44,7 +43,7 @@ pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
     for (list, shim_work, driver_work) in LISTS {
         let counted = |program: &Path, words: &str| {
             let program = quoted(&program.to_string_lossy());
-            format!("{COUNTER} {program} {list} {} {words}", REQUESTS / list)
+            format!("{CALLGRIND} {ONLY_WRAPPERS} {program} {list} {} {words}", REQUESTS / list)
         };
         let mut on_libmlx5 = |program: &Path, mode: &str| {
             let command = counted(program, &format!("{mode} mlx5_0 {GID_INDEX}"));
@@ -74,9 +73,6 @@ pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
     card.finish().map(|_| rows)
 }
 
-/// `report` is valgrind's. A count of 0 means that it did not find the wrappers.
 fn for_each_request(report: &str) -> Result<f64> {
-    let total = report.lines().find_map(|line| line.split_once("Collected : ")?.1.parse().ok());
-    let total = total.filter(|&total: &f64| total > 0.0);
-    Ok(total.with_context(|| format!("valgrind gave no count:\n{report}"))? / f64::from(REQUESTS))
+    Ok(instructions(report)? / f64::from(REQUESTS))
 }

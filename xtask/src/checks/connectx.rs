@@ -93,7 +93,7 @@ fn play(server: &mut End, client: &mut End, first_port: u16) -> Result<()> {
     for (tool, port) in [Tool::RC, Tool::UC, Tool::UD, Tool::SRQ].into_iter().zip(first_port..) {
         ui::heading(&format!("ibv_{}_pingpong, with the server at {}", tool.name, server.address));
         let job = server.guest.start(&tool.command(GID_INDEX, port, None))?;
-        server.guest.wait_until(&format!("busybox netstat -ltn | busybox grep -q :{port}"))?;
+        server.guest.wait_for_tcp_listener(port)?;
         let output =
             client.guest.run(&tool.command(GID_INDEX, port, Some(server.address.into())))?;
         output.show();

@@ -1,7 +1,6 @@
 //! The crates work as a user gets them: from git, and from their packages.
 
 use std::fs;
-use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +8,7 @@ use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use super::program::{Program, came_back};
+use super::programs::reserve_udp_port;
 use crate::project::Project;
 use crate::ui;
 
@@ -159,8 +159,7 @@ impl User<'_> {
 
 /// Two processes over UDP.
 fn ping_itself(binary: &Path) -> Result<()> {
-    // While this is bound, the kernel gives its port to nobody else.
-    let reserved = UdpSocket::bind("127.254.0.1:0")?;
+    let reserved = reserve_udp_port()?;
     let link = format!("--link=udp:{}", reserved.local_addr()?.port());
     let mut server = Program::start(Program::ping(binary, "--server --once").arg(&link))?;
     server.wait_for("listening on 127.0.0.1")?;

@@ -154,6 +154,10 @@ impl Guest {
         output.expect_success().with_context(|| format!("waiting for `{condition}`"))
     }
 
+    pub(crate) fn wait_for_tcp_listener(&mut self, port: u16) -> Result<()> {
+        self.wait_until(&format!("busybox netstat -ltn | busybox grep -q :{port}"))
+    }
+
     /// Starts a shell command in the background.
     pub(crate) fn start(&mut self, command: &str) -> Result<Job> {
         self.start_within(command, COMMAND_LIMIT)
@@ -222,9 +226,7 @@ impl Guest {
 
 impl Output {
     pub(crate) fn show(&self) {
-        for line in self.text.lines() {
-            ui::log("linux", &ui::abbreviate(line));
-        }
+        ui::log_briefly("linux", &self.text);
     }
 
     pub(crate) fn expect_success(&self) -> Result<()> {

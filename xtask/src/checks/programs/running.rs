@@ -52,7 +52,9 @@ impl Running {
             let code = status.code().with_context(|| format!("it ended with {status}"))?;
             check(&Output { status: code.try_into()?, text: own.collect() })
         });
-        verdict.inspect_err(|_| show("program", &all)).with_context(|| format!("`{}`", self.line))
+        verdict
+            .inspect_err(|_| ui::log_briefly("program", &all))
+            .with_context(|| format!("`{}`", self.line))
     }
 
     /// The same for a server, which is not waited for if its client has failed.
@@ -61,17 +63,13 @@ impl Running {
         client: Result<T>,
         check: impl FnOnce(&Output) -> Result<()>,
     ) -> Result<T> {
-        let result = client.inspect_err(|_| show("server", &self.text()))?;
+        let result = client.inspect_err(|_| ui::log_briefly("server", &self.text()))?;
         self.finish(check).map(|()| result)
     }
 
     fn text(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.output.path()).unwrap_or_default()).into_owned()
     }
-}
-
-fn show(name: &str, text: &str) {
-    text.lines().for_each(|line| ui::log(name, &ui::abbreviate(line)));
 }
 
 fn is_listening(port: u16) -> bool {
@@ -88,10 +86,14 @@ pub(crate) fn free_tcp_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
-/// The options for a server at 127.0.0.1 and a client at 127.0.0.2, on UDP. While the socket is bound,
-/// the kernel gives their port to nobody else.
+/// While this is bound, the kernel gives its port to nobody else.
+pub(crate) fn reserve_udp_port() -> Result<UdpSocket> {
+    Ok(UdpSocket::bind("127.254.0.1:0")?)
+}
+
+/// The options for a server at 127.0.0.1 and a client at 127.0.0.2, and what reserves their port.
 pub(crate) fn udp_ends() -> Result<([String; 2], UdpSocket)> {
-    let reserved = UdpSocket::bind("127.254.0.1:0")?;
+    let reserved = reserve_udp_port()?;
     let port = reserved.local_addr()?.port();
     Ok(([1, 2].map(|host| format!("--link=udp:{port} --addr=127.0.0.{host}")), reserved))
 }
