@@ -11,14 +11,14 @@ use signal_hook::low_level::emulate_default_handler;
 
 static HAS_COME: AtomicBool = AtomicBool::new(false);
 
-/// From now on, the first SIGINT or SIGTERM makes `device`'s wait look again. The second ends the
-/// process at once.
+/// From now on, SIGINT or SIGTERM makes `device`'s wait look again, and a SIGINT after that ends the
+/// process at once. A second SIGTERM does not, since `timeout` sends one to its child and one to its group.
 pub(crate) fn watch(device: &HostDevice) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot handle signals")?;
     let waker = device.waker();
     let watch = move || {
         for signal in &mut signals {
-            if HAS_COME.swap(true, Ordering::SeqCst) {
+            if HAS_COME.swap(true, Ordering::SeqCst) && signal == SIGINT {
                 // This fails only for a signal that it does not know.
                 let _ = emulate_default_handler(signal);
             }

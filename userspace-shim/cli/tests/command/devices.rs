@@ -1,5 +1,6 @@
 use std::process::Stdio;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -45,4 +46,12 @@ fn events_and_info_leave_the_default_address_to_a_server() {
     let _server = rig.serve("ping");
     rig.start("info").end().success();
     assert_eq!(events.interrupt().success()[1..], ["saw 0 events"]);
+}
+
+#[test]
+fn a_repeated_sigterm_does_not_cut_the_ending_short() {
+    let rig = Rig::new();
+    let mut events = rig.start("events");
+    events.wait_for("watching");
+    assert_eq!(events.pester(Signal::TERM).success()[1..], ["saw 0 events"]);
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bareverbs_shim::{HostDevice, Options, SOFTWARE_ADAPTER};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
@@ -123,6 +123,16 @@ impl Running {
 
     pub(crate) fn signal(self, signal: Signal) -> Ended {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.end()
+    }
+
+    /// Sends `signal` again and again, until the command has ended.
+    pub(crate) fn pester(mut self, signal: Signal) -> Ended {
+        let start = Instant::now();
+        while self.child.try_wait().unwrap().is_none() && start.elapsed() < LONG {
+            kill_process(Pid::from_child(&self.child), signal).unwrap();
+            thread::yield_now();
+        }
         self.end()
     }
 
