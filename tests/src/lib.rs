@@ -18,8 +18,17 @@ mod manual {
     #[doc = include_str!("../../docs/fabric.md")]
     struct Fabric;
 
-    #[doc = include_str!("../../docs/firmware.md")]
-    struct Firmware;
+    #[doc = include_str!("../../docs/limits.md")]
+    struct Limits;
+
+    #[doc = include_str!("../../docs/network.md")]
+    struct Network;
+
+    #[doc = include_str!("../../docs/porting.md")]
+    struct Porting;
+
+    #[doc = include_str!("../../docs/simulation.md")]
+    struct Simulation;
 
     #[doc = include_str!("../../docs/hosts.md")]
     struct Hosts;
