@@ -4,7 +4,7 @@ use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use zerocopy::FromZeros;
 
-use super::connection::{Connection, Side};
+use super::connection::Connection;
 use super::manager::count;
 use super::message::{
     Body, CommId, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill,
@@ -110,8 +110,8 @@ impl Manager {
             return self.refuse(context, endpoint, error, RejectReason::STALE_CONNECTION, &[]);
         }
         connection.peer_guid = rep.guid;
-        connection.theirs = Side { qpn: rep.qpn.qpn(), recv_psn: rep.psn.psn() };
-        connection.terms.rnr_retry = rep.rnr_retry >> 5;
+        (connection.info.peer_qpn, connection.send_psn) = (rep.qpn.qpn(), rep.psn.psn());
+        connection.info.rnr_retry = rep.rnr_retry >> 5;
         let info = &mut connection.info;
         info.lower_depths(rep.responder_resources, rep.initiator_depth);
         info.set_private_data(&rep.private_data);
@@ -174,7 +174,7 @@ fn request(connection: &Connection, guid: Guid, params: &ConnectParams<'_>) -> R
         qpn_responder_resources: Packed::new(ours.qpn.get(), info.responder_resources),
         initiator_depth: Packed::new(0, info.initiator_depth),
         transport: Packed::new(0, cm_timeout),
-        psn_retries: Packed::new(ours.recv_psn.get(), cm_timeout | terms.retry_count),
+        psn_retries: Packed::new(ours.recv_psn.get(), cm_timeout | info.retry_count),
         pkey: Pkey::DEFAULT.get().into(),
         mtu_rnr: params.rnr_retry(),
         cm_retries: terms.cm_retries << 4 | u8::from(connection.has_srq) << 3,
@@ -186,7 +186,7 @@ fn request(connection: &Connection, guid: Guid, params: &ConnectParams<'_>) -> R
             traffic_class: grh.traffic_class(),
             hop_limit: grh.hop_limit(),
             service_level: connection.path.service_level() << 4,
-            ack_timeout: terms.ack_timeout.get() << 3,
+            ack_timeout: info.ack_timeout.get() << 3,
         },
         addresses: IpHeader::new(info.local, info.peer.ip()),
         ..Req::between(connection.ids)

@@ -56,7 +56,7 @@ impl Manager {
                     connector.disconnect(endpoint);
                     return self.settle(endpoint, EndpointState::Disconnecting);
                 }
-                let receiver_qpn = Packed::new(connection.theirs.qpn.get(), 0);
+                let receiver_qpn = Packed::new(connection.info.peer_qpn.get(), 0);
                 let dreq = Dreq { receiver_qpn, ..Dreq::between(connection.ids) };
                 self.send(
                     endpoint,

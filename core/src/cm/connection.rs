@@ -23,7 +23,8 @@ pub(super) struct Connection {
     pub(super) transaction: U64,
     pub(super) peer_guid: Guid,
     pub(super) ours: Side,
-    pub(super) theirs: Side,
+    /// The starting PSN of the peer's message.
+    pub(super) send_psn: Psn,
     pub(super) terms: Terms,
     /// That of a lookup's or a group's datagrams.
     pub(super) qkey: Qkey,
@@ -60,11 +61,11 @@ pub(super) enum Holder {
     Nobody,
 }
 
-/// One end's QP.
+/// Our QP.
 #[derive(Clone, Copy)]
 pub(super) struct Side {
     pub(super) qpn: Qpn,
-    /// The starting PSN of its message: each end chooses where the other begins.
+    /// The starting PSN of our message: each end chooses where the other begins.
     pub(super) recv_psn: Psn,
 }
 
@@ -74,10 +75,6 @@ impl Side {
 
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
-    pub(super) ack_timeout: AckTimeout,
-    pub(super) retry_count: u8,
-    /// The count that the peer sent, which governs our sends.
-    pub(super) rnr_retry: u8,
     pub(super) rnr_delay: RnrDelay,
     pub(super) cm_timeout: AckTimeout,
     pub(super) cm_retries: u8,
@@ -86,9 +83,6 @@ pub(super) struct Terms {
 impl Terms {
     const fn of(params: &ConnectParams<'_>) -> Self {
         Self {
-            ack_timeout: params.ack_timeout(),
-            retry_count: params.retry_count(),
-            rnr_retry: 0,
             rnr_delay: params.rnr_delay(),
             cm_timeout: params.cm_timeout(),
             cm_retries: params.cm_retries(),
@@ -116,7 +110,11 @@ impl Connection {
                 peer,
                 port: path.port(),
                 qp: None,
+                peer_qpn: Qpn::new(0),
                 mtu: params.max_mtu(),
+                ack_timeout: params.ack_timeout(),
+                retry_count: params.retry_count(),
+                rnr_retry: 0,
                 initiator_depth: params.initiator_depth(),
                 responder_resources: params.responder_resources(),
                 reject_reason: None,
@@ -129,7 +127,7 @@ impl Connection {
             transaction: U64::ZERO,
             peer_guid: Guid::new(0),
             ours: Side::UNKNOWN,
-            theirs: Side::UNKNOWN,
+            send_psn: Psn::new(0),
             terms: Terms::of(params),
             qkey: Qkey::DEFAULT,
             has_srq: false,
@@ -162,10 +160,10 @@ impl Connection {
         self.path = terms.path();
         self.info.mtu = terms.path_mtu().unwrap_or(Mtu::B256);
         self.ours.recv_psn = terms.recv_psn();
-        self.theirs = Side { qpn: terms.destination_qpn(), recv_psn: terms.send_psn() };
-        self.terms.ack_timeout = terms.ack_timeout();
-        self.terms.retry_count = terms.retry_count();
-        self.terms.rnr_retry = terms.rnr_retry();
+        (self.info.peer_qpn, self.send_psn) = (terms.destination_qpn(), terms.send_psn());
+        self.info.ack_timeout = terms.ack_timeout();
+        self.info.retry_count = terms.retry_count();
+        self.info.rnr_retry = terms.rnr_retry();
     }
 
     /// Keeps what a peer's rejection says, and gives the state that it leads to.
@@ -216,21 +214,21 @@ impl Connection {
     pub(super) fn is_with(&self, guid: Guid, qpn: Qpn) -> bool {
         self.is_introduced()
             && self.info.qp.is_some()
-            && (self.peer_guid, self.theirs.qpn) == (guid, qpn)
+            && (self.peer_guid, self.info.peer_qpn) == (guid, qpn)
     }
 
     /// The two changes that take its QP from `Init` to `Rts`.
     pub(super) fn qp_changes(&self) -> [QpAttr; 2] {
         let (info, terms) = (&self.info, &self.terms);
         [
-            QpAttr::ready_to_receive(self.path, info.mtu, self.theirs.qpn, self.ours.recv_psn)
+            QpAttr::ready_to_receive(self.path, info.mtu, info.peer_qpn, self.ours.recv_psn)
                 .with_responder_resources(info.responder_resources)
                 .with_rnr_delay(terms.rnr_delay),
-            QpAttr::ready_to_send(self.theirs.recv_psn)
+            QpAttr::ready_to_send(self.send_psn)
                 .with_initiator_depth(info.initiator_depth)
-                .with_ack_timeout(terms.ack_timeout)
-                .with_retry_count(terms.retry_count)
-                .with_rnr_retry(terms.rnr_retry),
+                .with_ack_timeout(info.ack_timeout)
+                .with_retry_count(info.retry_count)
+                .with_rnr_retry(info.rnr_retry),
         ]
     }
 }

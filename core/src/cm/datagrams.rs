@@ -136,7 +136,7 @@ impl Manager {
         let reason = match rep.status {
             _ if !connection.awaits_answer() => return count(&mut self.counters.duplicates),
             SidrRep::FOUND => {
-                (connection.theirs.qpn, connection.qkey) =
+                (connection.info.peer_qpn, connection.qkey) =
                     (rep.qpn.qpn(), Qkey::new(rep.qkey.get()));
                 connection.info.set_private_data(&rep.private_data);
                 return self.settle(endpoint, EndpointState::Connected);
@@ -258,7 +258,7 @@ impl Manager {
         }
         let finish = |context: &mut Context<'_, P>, local, path: AddressVector| {
             let mut connection = context.new_asker(KIND, (local, peer), path, params)?;
-            (connection.info.qp, connection.theirs.qpn) = (qp, Qpn::MULTICAST);
+            (connection.info.qp, connection.info.peer_qpn) = (qp, Qpn::MULTICAST);
             qp.map(|qp| context.prepare_datagram_qp(qp, path.port()))
                 .transpose()
                 .map(|_| connection)
@@ -291,7 +291,7 @@ impl Manager {
         )?;
         match info.state {
             EndpointState::Connected => {
-                Ok(DatagramPeer::new(connection.path, connection.theirs.qpn, connection.qkey))
+                Ok(DatagramPeer::new(connection.path, connection.info.peer_qpn, connection.qkey))
             }
             EndpointState::Failed(error) => Err(error),
             _ => Err(Error::new(Status::InvalidState, "the endpoint is not connected")),

@@ -120,7 +120,7 @@ impl Manager {
             }
             Progress::Resolved { peer, private_data } if is_connecting => {
                 connection.info.set_private_data(private_data);
-                (connection.path, connection.theirs.qpn, connection.qkey) =
+                (connection.path, connection.info.peer_qpn, connection.qkey) =
                     (*peer.path(), peer.qpn(), peer.qkey());
                 match context.attach_group(connection) {
                     Ok(()) => self.settle(endpoint, EndpointState::Connected),

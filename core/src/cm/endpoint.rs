@@ -3,7 +3,7 @@
 use core::net::SocketAddr;
 
 use super::ConnectParams;
-use crate::{AddressVector, Ah, Destination, Error, Mtu, Port, Qkey, Qp, Qpn};
+use crate::{AckTimeout, AddressVector, Ah, Destination, Error, Mtu, Port, Qkey, Qp, Qpn};
 
 /// What an endpoint is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,7 +124,12 @@ pub struct EndpointInfo {
     pub(super) peer: SocketAddr,
     pub(super) port: Port,
     pub(super) qp: Option<Qp>,
+    /// 0 until it is known.
+    pub(super) peer_qpn: Qpn,
     pub(super) mtu: Mtu,
+    pub(super) ack_timeout: AckTimeout,
+    pub(super) retry_count: u8,
+    pub(super) rnr_retry: u8,
     pub(super) initiator_depth: u8,
     pub(super) responder_resources: u8,
     pub(super) reject_reason: Option<RejectReason>,
@@ -160,6 +165,27 @@ impl EndpointInfo {
     /// The QP that it is connecting or connected with, or has attached to its group.
     pub const fn qp(&self) -> Option<Qp> {
         self.qp
+    }
+
+    /// The peer's QP, from its request or its answer on. A lookup that a peer makes names none.
+    pub const fn peer_qpn(&self) -> Option<Qpn> {
+        if self.peer_qpn.get() == 0 { None } else { Some(self.peer_qpn) }
+    }
+
+    /// How long both sides of a connection wait for an acknowledgement.
+    pub const fn ack_timeout(&self) -> AckTimeout {
+        self.ack_timeout
+    }
+
+    /// How often both sides of a connection send again after a timeout or a lost packet.
+    pub const fn retry_count(&self) -> u8 {
+        self.retry_count
+    }
+
+    /// How often this side of a connection sends again when the peer has no receive posted. The peer
+    /// chooses that, so it is 0 until its request or its answer has come.
+    pub const fn rnr_retry(&self) -> u8 {
+        self.rnr_retry
     }
 
     /// The path's MTU.

@@ -89,9 +89,11 @@ CASE(programs_take_their_own_qps_through_the_states) {
         struct end a = make_end(), b = make_end();
         struct rdma_cm_id *active = routed(client, rdma_get_src_port(listening)), *passive;
         CHECK(!rdma_connect(active, &(struct rdma_conn_param){.qp_num = a.qp->qp_num, .responder_resources = 1,
-                                                              .initiator_depth = 1, .retry_count = 7}));
+                                                              .initiator_depth = 1, .retry_count = 6}));
         FAILS(rdma_establish(active) == -1, EINVAL);
         struct rdma_cm_event request = expect(server, RDMA_CM_EVENT_CONNECT_REQUEST);
+        CHECK(request.param.conn.qp_num == a.qp->qp_num);
+        CHECK(request.param.conn.retry_count == 6 && request.param.conn.rnr_retry_count == 0);
         passive = request.id, request.param.conn.private_data = NULL, request.param.conn.qp_num = b.qp->qp_num;
         if (!accepts_first) all_steps(passive, b, ALL);
         CHECK(!rdma_accept(passive, &request.param.conn));

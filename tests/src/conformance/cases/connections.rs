@@ -270,7 +270,11 @@ define_cases!(
 
     fn each_side_sets_the_rnr_retries_of_the_other(a: &mut End, b: &mut End) {
         let endpoints = request(a, b, &PLAIN.with_rnr_retry(2).with_retry_count(5))?;
-        accept(a, b, endpoints, &PLAIN.with_rnr_retry(3));
+        let terms = |info: &EndpointInfo| (info.peer_qpn(), info.rnr_retry(), info.retry_count());
+        assert_eq!(a.device.endpoint(endpoints.0)?.peer_qpn(), None);
+        assert_eq!(terms(b.device.endpoint(endpoints.1)?), (Some(a.device.qpn(a.qp)?), 2, 5));
+        let [active, _] = accept(a, b, endpoints, &PLAIN.with_rnr_retry(3));
+        assert_eq!(terms(&active), (Some(b.device.qpn(b.qp)?), 3, 5));
         for (end, rnr_retry) in [(a, 3), (b, 2)] {
             let attr = end.device.query_qp(end.qp)?;
             assert_eq!((attr.rnr_retry(), attr.retry_count()), (rnr_retry, 5));

@@ -50,15 +50,13 @@ impl Event {
         self
     }
 
-    /// The adapter tells of the peer's QP and counts only through a QP that it has connected.
-    fn with_terms(mut self: Box<Self>, device: &AnyDevice, info: &EndpointInfo) -> Box<Self> {
-        let qp = info.qp().and_then(|qp| device.query_qp(qp).ok());
+    fn with_terms(mut self: Box<Self>, info: &EndpointInfo) -> Box<Self> {
         self.c.param.conn = rdma_conn_param {
             responder_resources: info.responder_resources(),
             initiator_depth: info.initiator_depth(),
-            retry_count: qp.map_or(7, |qp| qp.retry_count()),
-            rnr_retry_count: qp.map_or(7, |qp| qp.rnr_retry()),
-            qp_num: qp.map_or(0, |qp| qp.destination_qpn().get()),
+            retry_count: info.retry_count(),
+            rnr_retry_count: info.rnr_retry(),
+            qp_num: info.peer_qpn().map_or(0, |qpn| qpn.get()),
             ..Default::default()
         };
         self
@@ -99,7 +97,7 @@ impl Id {
         let event = if self.is_datagram() {
             event.with_peer(device, endpoint)
         } else {
-            event.with_terms(device, info)
+            event.with_terms(info)
         };
         event.with_data(if self.is_passive { &[] } else { info.private_data() })
     }
@@ -211,7 +209,7 @@ impl Tables {
         id.attach(shared);
         id.show_path(info.mtu());
         let event = Event::new(id.pointer, RDMA_CM_EVENT_CONNECT_REQUEST);
-        let mut event = if id.is_datagram() { event } else { event.with_terms(device, info) }
+        let mut event = if id.is_datagram() { event } else { event.with_terms(info) }
             .with_data(info.private_data());
         (event.c.listen_id, event.owner) = (listener, listener);
         given(self.ids.get_mut(&listener), "the listener")?.post(&mut self.channels, event);
