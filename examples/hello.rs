@@ -22,7 +22,7 @@ fn main() -> Result<(), Error> {
     a.post_send(a_qp, Request::write(message, inbox.remote())).map_err(Refused::discard)?;
     let mut done = fabric.run_until([&mut a, &mut b], |[a, _]| a.poll_cq(a_cq))?;
     done.result()?;
-    assert_eq!(done.buffer().as_deref(), Some(&b"hello, RDMA"[..]));
+    assert_eq!(done.take_buffer().as_deref(), Some(&b"hello, RDMA"[..]));
 
     // B takes its memory back from the peer, and only then can borrow it.
     let inbox = b.revoke(inbox).map_err(Refused::discard)?;

@@ -20,7 +20,7 @@
 //!         device.poll(clock());
 //!         if let Some(mut completion) = device.poll_cq(cq)? {
 //!             completion.result()?;
-//!             return Ok(completion.buffer());
+//!             return Ok(completion.take_buffer());
 //!         }
 //!     }
 //! }
@@ -78,7 +78,7 @@ mod tenancy;
 mod types;
 
 pub use attr::{
-    Access, Address, AddressVector, Atomicity, Capabilities, CompletionFlags, DeviceAttr,
+    Access, AddressVector, Atomicity, Capabilities, CompletionFlags, DeviceAddress, DeviceAttr,
     DeviceChange, DeviceMask, Grh, LinkLayer, MadAddress, MigrationState, Opcode, PdConfig,
     PortAttr, PortCapabilities, PortChange, PortMask, PortState, QpAttr, QpConfig, QpMask, QpSizes,
     QpState, QpType, RegionAttr, Sender, SrqAttr, Text, WindowAttr, WindowType, WorkCompletion,
@@ -90,7 +90,7 @@ pub use cm::{
 };
 pub use device::{Device, Polled, RegionChange};
 pub use error::{Error, Refused, Result};
-pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortChanges, XrcEvent};
+pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortEvents, XrcEvent};
 pub use handle::{Agent, Ah, Cq, Endpoint, Listener, Mr, Mw, Pd, Qp, Srq};
 pub use lane::Lane;
 pub use operation::Destination;

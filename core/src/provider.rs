@@ -14,7 +14,7 @@ pub use crate::buffer::racy::{read_shared, write_shared};
 pub use crate::cm::{ConnectionRequest, Connector, Progress};
 pub use crate::event::Notice;
 use crate::mad::MAD_LEN;
-use crate::mad::perf::{Counters, ExtendedCounters, PortCounters};
+use crate::mad::perf::{CounterMask, ExtendedCounters, PortCounters};
 pub use crate::mad::service::MadService;
 pub use crate::mapping::{Location, Physical};
 pub use crate::part::Part;
@@ -239,7 +239,7 @@ pub unsafe trait Provider: DataPath {
     }
 
     /// Has some of a port's counters start again from 0, in both widths.
-    fn reset_port_counters(&mut self, port: Port, which: Counters) -> Result<()> {
+    fn reset_port_counters(&mut self, port: Port, which: CounterMask) -> Result<()> {
         let _ = (port, which);
         unsupported("resetting port counters")
     }

@@ -1,6 +1,6 @@
 //! Typed MADs against bytes that are laid out from the specification's tables.
 
-use bareverbs::mad::perf::{ClassPortInfo, Counters, ExtendedCounters, PerfMad, PortCounters};
+use bareverbs::mad::perf::{ClassPortInfo, CounterMask, ExtendedCounters, PerfMad, PortCounters};
 use bareverbs::mad::sa::{
     MemberMask, MemberRecord, NodeRecord, PathMask, PathRecord, SaMad, Selector,
 };
@@ -101,7 +101,8 @@ fn a_description_prints_as_one_line_of_plain_text() {
 
 #[test]
 fn performance_attributes_start_at_byte_64() {
-    let counters = PortCounters::ZERO.with_port(Port::new(3)).with_selected(Counters::SENT_PACKETS);
+    let counters =
+        PortCounters::ZERO.with_port(Port::new(3)).with_selected(CounterMask::SENT_PACKETS);
     let set = PerfMad::set(&counters.with_buffer_overruns(9).with_send_waits(1));
     let runs: [(_, &[u8]); 5] =
         [(0, &[1, 4, 1, 2]), (17, &[0x12]), (65, &[3, 0x40]), (83, &[9]), (107, &[1])];

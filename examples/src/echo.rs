@@ -39,7 +39,7 @@ pub async fn serve(device: &impl SharedDevice, listener: Listener) -> Result<u32
             .map_err(Refused::discard)?;
         // The client may disconnect before it has acknowledged its last echo.
         let mut sent = device.completion(cq).await?;
-        buffer = sent.buffer().ok_or(WITHHELD)?;
+        buffer = sent.take_buffer().ok_or(WITHHELD)?;
     }
     device.disconnected(endpoint).await?;
     device.with(|device| Queues { pd, cq, qp }.close(device, endpoint)).map(|()| count)
@@ -82,7 +82,7 @@ const WITHHELD: Error = Error::new(Status::InternalError, "the device kept the b
 /// The buffer of a request that succeeded, with the bytes that it moved as the active ones.
 fn message_of(mut completion: Completion) -> Result<Buffer> {
     completion.result()?;
-    let mut buffer = completion.buffer().ok_or(WITHHELD)?;
+    let mut buffer = completion.take_buffer().ok_or(WITHHELD)?;
     buffer.set_range(..completion.byte_len()).map(|()| buffer)
 }
 

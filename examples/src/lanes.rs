@@ -60,9 +60,9 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// Those of [`Device::detach`].
+    /// Those of [`Device::detach_lane`].
     pub fn detach<P: Provider + ?Sized>(&self, device: &mut Device<P>) -> Result<Option<Lane>> {
-        match device.detach(self.cq, &[]) {
+        match device.detach_lane(self.cq, &[]) {
             Err(error) if error.status() == Status::Pending => Ok(None),
             outcome => outcome.map(Some),
         }
@@ -96,7 +96,7 @@ impl Stream {
     ///
     /// Those of the verbs.
     pub fn close<P: Provider + ?Sized>(self, device: &mut Device<P>, lane: Lane) -> Result<()> {
-        device.attach(lane).map_err(Refused::discard)?;
+        device.attach_lane(lane).map_err(Refused::discard)?;
         self.qps.into_iter().try_for_each(|qp| device.destroy_qp(qp))?;
         device.completions(self.cq).try_for_each(|flushed| flushed.map(drop))?;
         device.destroy_cq(self.cq)
@@ -104,7 +104,8 @@ impl Stream {
 
     fn finish(&mut self, lane: &mut Lane, mut completion: Completion) -> Result<()> {
         completion.result()?;
-        let buffer = completion.buffer().ok_or(Error::new(Status::InternalError, "no buffer"))?;
+        let buffer =
+            completion.take_buffer().ok_or(Error::new(Status::InternalError, "no buffer"))?;
         if completion.opcode() == Opcode::Send {
             self.idle.extend([buffer]);
             self.sent += 1;

@@ -4,7 +4,7 @@
 mod support;
 
 use bareverbs::mad::fabric::{Node, NodePort, Peer, Walker};
-use bareverbs::mad::perf::{ClassPortInfo, Counters, ExtendedCounters, PerfMad, PortCounters};
+use bareverbs::mad::perf::{ClassPortInfo, CounterMask, ExtendedCounters, PerfMad, PortCounters};
 use bareverbs::mad::smp::{
     GuidInfo, NodeDescription, NodeInfo, NodeType, PkeyTable, PortInfo, Route, Smp,
 };
@@ -178,7 +178,7 @@ fn the_counters_follow_the_frames_and_are_reset_one_by_one() {
     let mut pair = Pair::connected();
     pair.settle();
     for side in [&mut pair.a, &mut pair.b] {
-        let all = NARROW.with_selected(Counters::all());
+        let all = NARROW.with_selected(CounterMask::all());
         assert_eq!(measure::<PortCounters>(side, PerfMad::set(&all)), all);
     }
     let frames = pair.tap();

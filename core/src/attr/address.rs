@@ -220,11 +220,11 @@ impl core::fmt::Display for MadAddress {
 
 attributes! {
     /// One of a device's own addresses.
-    pub struct Address[32] {
+    pub struct DeviceAddress[32] {
         /// The address. On RoCE it is an [IP address](Gid::ip).
         gid, with_gid: Gid;
         /// The device's node GUID.
-        device, with_device: Guid;
+        node_guid, with_node_guid: Guid;
         /// The port's first P_Key.
         pkey, with_pkey: Pkey;
         /// The port that has it.

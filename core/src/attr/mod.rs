@@ -14,7 +14,7 @@ mod srq;
 mod text;
 pub(crate) mod transition;
 
-pub use address::{Address, AddressVector, Grh, MadAddress};
+pub use address::{AddressVector, DeviceAddress, Grh, MadAddress};
 pub use change::{DeviceChange, DeviceMask, PortChange, PortMask};
 pub use completion::{CompletionFlags, Opcode, Sender, WorkCompletion};
 pub use device::{Atomicity, Capabilities, DeviceAttr};

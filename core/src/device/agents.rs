@@ -59,7 +59,7 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     /// Ends an agent, and drops its messages in both directions.
-    pub fn unregister_agent(&mut self, agent: Agent) -> Result<()> {
+    pub fn destroy_agent(&mut self, agent: Agent) -> Result<()> {
         self.own(agent)?;
         self.release_agent(agent)
     }

@@ -74,7 +74,7 @@ impl<P: Provider + ?Sized> Device<P> {
     ///
     /// # Errors
     ///
-    /// `InvalidParameterMix` if `cq` is a raw one, and `Busy` if it is in a [lane](Self::detach).
+    /// `InvalidParameterMix` if `cq` is a raw one, and `Busy` if it is in a [lane](Self::detach_lane).
     #[inline]
     pub fn poll_cq(&mut self, cq: Cq) -> Result<Option<Completion>> {
         let cq = self.own(cq)?;

@@ -24,7 +24,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// | `Pending` | The provider has work left for these objects. Poll, and try again. |
     /// | `InsufficientResources` | The device has as many lanes as it can. |
     /// | `NoMemory` | The arena has no room. |
-    pub fn detach(&mut self, cq: Cq, ahs: &[Ah]) -> Result<Lane> {
+    pub fn detach_lane(&mut self, cq: Cq, ahs: &[Ah]) -> Result<Lane> {
         self.ensure_open()?;
         self.require(Capabilities::LANES, "lanes")?;
         self.cq(cq)?;
@@ -44,7 +44,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// # Errors
     ///
     /// `InvalidHandle` if the lane is another device's or another client's.
-    pub fn attach(&mut self, lane: Lane) -> Result<(), Refused<Lane>> {
+    pub fn attach_lane(&mut self, lane: Lane) -> Result<(), Refused<Lane>> {
         if let Err(error) = self.cq(lane.cq()) {
             return Err(error.giving_back(lane));
         }

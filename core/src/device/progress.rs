@@ -8,7 +8,7 @@ use crate::event::Notice;
 use crate::mad::MAD_LEN;
 use crate::provider::Part;
 use crate::queues::{LastWqe, Queues};
-use crate::{EventKind, Instant, PortChanges, Provider, Qp};
+use crate::{EventKind, Instant, PortEvents, Provider, Qp};
 
 /// The most management datagrams taken in one poll.
 const MAD_BURST: usize = 16;
@@ -148,9 +148,7 @@ impl Damage {
 
     fn note(&mut self, notice: Notice, queues: &mut Queues) {
         match notice {
-            Notice::PortChanged(_, changes) => {
-                self.every_qp |= changes.contains(PortChanges::FATAL)
-            }
+            Notice::PortChanged(_, changes) => self.every_qp |= changes.contains(PortEvents::FATAL),
             Notice::Object(kind) if kind.fails_qp() => {
                 if let Some(record) = kind.qp().and_then(|qp| queues.qps.get_mut(qp).ok()) {
                     (record.failing, self.some_qps) = (true, true);

@@ -4,7 +4,7 @@ use super::Device;
 use crate::error::ensure;
 use crate::provider::{Object, ProviderData, View};
 use crate::{
-    Address, Capabilities, DeviceAttr, DeviceChange, DeviceMask, Gid, Pkey, Port, PortAttr,
+    Capabilities, DeviceAddress, DeviceAttr, DeviceChange, DeviceMask, Gid, Pkey, Port, PortAttr,
     PortChange, PortMask, Provider, Psn, Result, Status, ports,
 };
 
@@ -79,11 +79,11 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     /// Every GID that a port has.
-    pub fn addresses(&self) -> impl Iterator<Item = Address> {
+    pub fn addresses(&self) -> impl Iterator<Item = DeviceAddress> {
         let device = self.provider.query_device().unwrap_or(DeviceAttr::ZERO).node_guid();
         ports::addresses(&self.provider).map(move |(port, gid)| {
             let pkey = self.provider.query_pkey(port, 0).unwrap_or(Pkey::DEFAULT);
-            Address::ZERO.with_gid(gid).with_device(device).with_port(port).with_pkey(pkey)
+            DeviceAddress::ZERO.with_gid(gid).with_node_guid(device).with_port(port).with_pkey(pkey)
         })
     }
 

@@ -6,19 +6,19 @@ use crate::{Agent, Cq, Listener, Port, Qp, Qpn, Srq};
 
 flags! {
     /// What has changed on a port, in the order in which it is reported.
-    pub struct PortChanges: u8 {
+    pub struct PortEvents: u8 {
         /// The device has failed.
         const FATAL = 1;
         /// The port went up or down.
         const STATE = 1 << 1;
         /// It has another subnet manager.
-        const MANAGEMENT = 1 << 2;
+        const SM = 1 << 2;
         /// Its LID changed.
         const LID = 1 << 3;
         /// Its GID table changed.
         const GID = 1 << 4;
         /// Its P_Key table changed.
-        const PARTITION = 1 << 5;
+        const PKEY = 1 << 5;
     }
 }
 
@@ -141,11 +141,11 @@ impl EventKind {
 #[must_use = "an event's object cannot be destroyed until the event is acknowledged"]
 pub struct Event {
     kind: EventKind,
-    absorbed: PortChanges,
+    absorbed: PortEvents,
 }
 
 impl Event {
-    pub(super) const fn new(kind: EventKind, absorbed: PortChanges) -> Self {
+    pub(super) const fn new(kind: EventKind, absorbed: PortEvents) -> Self {
         Self { kind, absorbed }
     }
 
@@ -155,7 +155,7 @@ impl Event {
     }
 
     /// The lesser changes to the same port that this event stands for too.
-    pub const fn absorbed(&self) -> PortChanges {
+    pub const fn absorbed(&self) -> PortEvents {
         self.absorbed
     }
 }
@@ -166,7 +166,7 @@ impl Event {
 #[non_exhaustive]
 pub enum Notice {
     /// Something about a port changed.
-    PortChanged(Port, PortChanges),
+    PortChanged(Port, PortEvents),
     /// A port went down. Unlike a plain change of state, this is reported even if the port is up
     /// again by the time that it is read.
     PortDown(Port),

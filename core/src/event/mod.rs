@@ -7,6 +7,6 @@ mod queue;
 
 pub(crate) use handler::Call;
 pub use handler::{Arm, CompletionHandler, EventHandler};
-pub use kind::{Event, EventKind, Notice, PortChanges, XrcEvent};
+pub use kind::{Event, EventKind, Notice, PortEvents, XrcEvent};
 pub(crate) use ports::MAX_PORTS;
 pub(crate) use queue::EventQueue;

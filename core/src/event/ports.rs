@@ -1,6 +1,6 @@
 //! The port-event state machine. Changes gather as flags, so they take no room and none is lost.
 
-use super::{Event, EventKind, PortChanges};
+use super::{Event, EventKind, PortEvents};
 use crate::Port;
 
 /// The most ports on a device.
@@ -8,13 +8,13 @@ pub(crate) const MAX_PORTS: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 struct Pending {
-    changes: PortChanges,
+    changes: PortEvents,
     /// The port has been down since its state was last reported.
     fell: bool,
 }
 
 #[derive(Default)]
-pub(super) struct PortEvents {
+pub(super) struct PortReports {
     ports: [Pending; MAX_PORTS],
     /// Where the next search starts, so that a busy port does not starve the others.
     turn: usize,
@@ -28,10 +28,10 @@ pub(super) struct Report {
     pub(super) drained: Option<Port>,
 }
 
-impl PortEvents {
-    pub(super) fn raise(&mut self, port: Port, changes: PortChanges, fell: bool) {
+impl PortReports {
+    pub(super) fn raise(&mut self, port: Port, changes: PortEvents, fell: bool) {
         if let Some(pending) = self.ports.get_mut(usize::from(port.get()).wrapping_sub(1)) {
-            pending.changes |= changes & PortChanges::all();
+            pending.changes |= changes & PortEvents::all();
             pending.fell |= fell;
             self.may_have_changes = true;
         }
@@ -55,17 +55,17 @@ impl Pending {
         let first = self.changes.iter().next()?;
         let lesser = self.changes.difference(first);
         let fell = core::mem::take(&mut self.fell);
-        let none = PortChanges::empty();
+        let none = PortEvents::empty();
         let (kind, absorbed, left) = match first {
-            PortChanges::FATAL => (EventKind::DeviceFatal(port), lesser, none),
-            PortChanges::STATE => match (is_active(port), fell) {
+            PortEvents::FATAL => (EventKind::DeviceFatal(port), lesser, none),
+            PortEvents::STATE => match (is_active(port), fell) {
                 (true, true) => (EventKind::PortError(port), none, self.changes),
                 (true, false) => (EventKind::PortActive(port), lesser, none),
                 (false, _) => (EventKind::PortError(port), lesser, none),
             },
-            PortChanges::MANAGEMENT => (EventKind::SmChange(port), lesser, none),
-            PortChanges::LID => (EventKind::LidChange(port), none, lesser),
-            PortChanges::GID => (EventKind::GidChange(port), none, lesser),
+            PortEvents::SM => (EventKind::SmChange(port), lesser, none),
+            PortEvents::LID => (EventKind::LidChange(port), none, lesser),
+            PortEvents::GID => (EventKind::GidChange(port), none, lesser),
             _ => (EventKind::PkeyChange(port), none, lesser),
         };
         self.changes = left;
@@ -78,7 +78,7 @@ mod tests {
     use std::vec::Vec;
 
     use EventKind::*;
-    use PortChanges as C;
+    use PortEvents as C;
 
     use super::*;
 
@@ -86,7 +86,7 @@ mod tests {
     const NONE: C = C::empty();
 
     fn read(changes: C, fell: bool, active: bool) -> Vec<(EventKind, C)> {
-        let mut events = PortEvents::default();
+        let mut events = PortReports::default();
         events.raise(ONE, changes, fell);
         let reports = core::iter::from_fn(|| events.next(|_| active));
         reports.map(|report| (report.event.kind(), report.event.absorbed())).collect()
@@ -94,19 +94,16 @@ mod tests {
 
     #[test]
     fn the_first_three_absorb_what_is_below_them() {
-        let low = C::LID | C::GID | C::PARTITION;
+        let low = C::LID | C::GID | C::PKEY;
         assert_eq!(read(C::all(), true, true), [(DeviceFatal(ONE), C::all() - C::FATAL)]);
-        assert_eq!(
-            read(C::all() - C::FATAL, false, true),
-            [(PortActive(ONE), C::MANAGEMENT | low)]
-        );
-        assert_eq!(read(C::MANAGEMENT | low, false, true), [(SmChange(ONE), low)]);
+        assert_eq!(read(C::all() - C::FATAL, false, true), [(PortActive(ONE), C::SM | low)]);
+        assert_eq!(read(C::SM | low, false, true), [(SmChange(ONE), low)]);
     }
 
     #[test]
     fn addresses_and_partitions_come_one_at_a_time() {
         assert_eq!(
-            read(C::PARTITION | C::GID | C::LID, false, true),
+            read(C::PKEY | C::GID | C::LID, false, true),
             [(LidChange(ONE), NONE), (GidChange(ONE), NONE), (PkeyChange(ONE), NONE)]
         );
     }
@@ -127,14 +124,14 @@ mod tests {
 
     #[test]
     fn a_port_is_drained_by_its_last_event() {
-        let mut events = PortEvents::default();
-        events.raise(ONE, C::LID | C::PARTITION, false);
+        let mut events = PortReports::default();
+        events.raise(ONE, C::LID | C::PKEY, false);
         assert_eq!([(); 2].map(|()| events.next(|_| true).unwrap().drained), [None, Some(ONE)]);
     }
 
     #[test]
     fn a_busy_port_starves_no_other() {
-        let (mut events, last) = (PortEvents::default(), Port::new(32));
+        let (mut events, last) = (PortReports::default(), Port::new(32));
         events.raise(last, C::LID, false);
         let order = [(); 3].map(|()| {
             events.raise(ONE, C::LID, false);
@@ -145,7 +142,7 @@ mod tests {
 
     #[test]
     fn unknown_ports_and_changes_are_ignored() {
-        let mut events = PortEvents::default();
+        let mut events = PortReports::default();
         events.raise(Port::new(0), C::STATE, true);
         events.raise(Port::new(33), C::STATE, true);
         events.raise(ONE, C::from_bits_retain(0x80), false);

@@ -1,12 +1,12 @@
 //! The events that wait to be read.
 
-use super::ports::PortEvents;
-use super::{Event, EventKind, Notice, PortChanges};
+use super::ports::PortReports;
+use super::{Event, EventKind, Notice, PortEvents};
 use crate::storage::Ring;
 use crate::{Arena, Port, Result};
 
 pub(crate) struct EventQueue {
-    ports: PortEvents,
+    ports: PortReports,
     objects: Ring<EventKind>,
     lost: u32,
     is_removed: bool,
@@ -19,13 +19,13 @@ impl EventQueue {
 
     pub(crate) fn new(arena: Arena, depth: u32) -> Result<Self> {
         let objects = Ring::new(arena, depth, EventKind::DeviceRemoved)?;
-        Ok(Self { ports: PortEvents::default(), objects, lost: 0, is_removed: false })
+        Ok(Self { ports: PortReports::default(), objects, lost: 0, is_removed: false })
     }
 
     pub(crate) fn record(&mut self, notice: Notice) {
         match notice {
             Notice::PortChanged(port, changes) => self.ports.raise(port, changes, false),
-            Notice::PortDown(port) => self.ports.raise(port, PortChanges::STATE, true),
+            Notice::PortDown(port) => self.ports.raise(port, PortEvents::STATE, true),
             Notice::Removed => self.is_removed = true,
             Notice::Completion(_) | Notice::ConnectionRequest(_) | Notice::Mad(_) => {}
             Notice::Object(kind) => {
@@ -43,14 +43,14 @@ impl EventQueue {
         is_active: impl FnOnce(Port) -> bool,
     ) -> Option<(Event, Option<Port>)> {
         if core::mem::take(&mut self.is_removed) {
-            return Some((Event::new(EventKind::DeviceRemoved, PortChanges::empty()), None));
+            return Some((Event::new(EventKind::DeviceRemoved, PortEvents::empty()), None));
         } else if let Some(report) = self.ports.next(is_active) {
             return Some((report.event, report.drained));
         }
         let kind = self.objects.pop().or_else(|| {
             (self.lost > 0).then(|| EventKind::EventsLost(core::mem::take(&mut self.lost)))
         })?;
-        Some((Event::new(kind, PortChanges::empty()), None))
+        Some((Event::new(kind, PortEvents::empty()), None))
     }
 
     /// Forgets the unread events of an object that is gone.

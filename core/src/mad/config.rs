@@ -81,11 +81,11 @@ impl AgentConfig {
         self
     }
 
-    /// Lets it send and receive messages of several datagrams, in a
+    /// Sets whether it can send and receive messages of several datagrams, in a
     /// [class that has RMPP](Class::rmpp_header_len).
     #[must_use]
-    pub const fn with_rmpp(mut self) -> Self {
-        self.has_rmpp = true;
+    pub const fn with_rmpp(mut self, has_rmpp: bool) -> Self {
+        self.has_rmpp = has_rmpp;
         self
     }
 

@@ -2,7 +2,7 @@
 
 use super::layout::{OTHER_CLASS, TRUNCATED};
 use super::{Class, Datagram, Header};
-use crate::{Error, Psn, Qpn, Result, Status};
+use crate::{Error, Psn, Qpn, RejectReason, Result, Status};
 
 /// Which of the connection manager's messages one is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -116,9 +116,10 @@ impl<'a> CmMessage<'a> {
         self.word(at).map(|word| Psn::new(word >> 8))
     }
 
-    /// The code for why a rejection was sent.
-    pub fn reject_reason(&self) -> Option<u16> {
-        self.bytes(10).map(u16::from_be_bytes).filter(|_| self.kind == CmKind::Reject)
+    /// Why a rejection was sent.
+    pub fn reject_reason(&self) -> Option<RejectReason> {
+        let code = self.bytes(10).filter(|_| self.kind == CmKind::Reject)?;
+        Some(RejectReason::new(u16::from_be_bytes(code)))
     }
 
     /// All of its room for private data. rdma_cm starts a request's and a lookup's with 36 bytes of
@@ -143,7 +144,7 @@ impl core::fmt::Debug for CmMessage<'_> {
         self.service_id().iter().try_for_each(|id| write!(out, ", service {id:#x}"))?;
         self.qpn().iter().try_for_each(|qpn| write!(out, ", QP {qpn}"))?;
         self.psn().iter().try_for_each(|psn| write!(out, ", PSN {psn}"))?;
-        self.reject_reason().iter().try_for_each(|reason| write!(out, ", reason {reason}"))
+        self.reject_reason().iter().try_for_each(|reason| write!(out, ", reason {}", reason.get()))
     }
 }
 

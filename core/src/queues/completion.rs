@@ -130,12 +130,12 @@ impl Completion {
 
     /// Takes the next token if it is a [`Buffer`].
     #[inline]
-    pub fn buffer(&mut self) -> Option<Buffer> {
+    pub fn take_buffer(&mut self) -> Option<Buffer> {
         self.take()
     }
 
     /// Takes the tokens one by one. Those that the iterator does not reach stay.
-    pub fn segments(&mut self) -> impl Iterator<Item = Segment> {
+    pub fn take_segments(&mut self) -> impl Iterator<Item = Segment> {
         core::iter::from_fn(|| self.take())
     }
 
@@ -204,7 +204,7 @@ impl Completion {
     }
 
     pub(super) fn withhold(&mut self) {
-        self.segments().for_each(core::mem::forget);
+        self.take_segments().for_each(core::mem::forget);
         self.withheld = true;
     }
 }

@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::{Client, SharedRef};
 use crate::error::ensure;
-use crate::{Address, Device, DeviceAttr, Error, Guid, Refused, Result, Status, Text};
+use crate::{Device, DeviceAddress, DeviceAttr, Error, Guid, Refused, Result, Status, Text};
 
 /// Picks a device. A `&str` or a [`Guid`] converts into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +110,7 @@ impl<D: SharedRef + Clone, const N: usize> Registry<D, N> {
     }
 
     /// The addresses of every device.
-    pub fn addresses(&self) -> impl Iterator<Item = Address> {
+    pub fn addresses(&self) -> impl Iterator<Item = DeviceAddress> {
         // The lock is not held between items, so the caller may use the devices meanwhile.
         self.entries.iter().flat_map(|entry| {
             (0..usize::MAX).map_while(|n| entry.device.with(|device| device.addresses().nth(n)))

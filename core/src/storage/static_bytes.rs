@@ -5,14 +5,16 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicBool, Ordering};
 
+use crate::{Error, Result, Status};
+
 /// `N` zero bytes in a `static`, to be taken once for an [`Arena`](crate::Arena) or a buffer. They
 /// are aligned to 16 and take no room in flash.
 ///
 /// ```
 /// static BYTES: bareverbs::StaticBytes<1024> = bareverbs::StaticBytes::new();
 ///
-/// assert_eq!(BYTES.take().map(|bytes| bytes.len()), Some(1024));
-/// assert_eq!(BYTES.take(), None);
+/// assert_eq!(BYTES.take().map(|bytes| bytes.len()), Ok(1024));
+/// assert!(BYTES.take().is_err());
 /// ```
 #[repr(C, align(16))]
 pub struct StaticBytes<const N: usize> {
@@ -29,14 +31,18 @@ impl<const N: usize> StaticBytes<N> {
         Self { bytes: UnsafeCell::new([0; N]), taken: AtomicBool::new(false) }
     }
 
-    /// The bytes on the first call, and `None` on every later one.
+    /// The bytes, on the first call.
+    ///
+    /// # Errors
+    ///
+    /// `Busy` on every later one.
     #[expect(clippy::mut_from_ref, reason = "the flag makes the loan unique")]
-    pub fn take(&'static self) -> Option<&'static mut [u8]> {
+    pub fn take(&'static self) -> Result<&'static mut [u8]> {
         if self.taken.swap(true, Ordering::Relaxed) {
-            return None;
+            return Err(Error::new(Status::Busy, "the bytes are taken"));
         }
         // SAFETY: only one call finds the flag clear, and nothing else touches the bytes.
-        Some(unsafe { &mut *self.bytes.get() })
+        Ok(unsafe { &mut *self.bytes.get() })
     }
 }
 

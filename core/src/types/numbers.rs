@@ -245,11 +245,34 @@ impl RemoteAddr {
     pub const fn offset(self, bytes: u64) -> Self {
         Self::new(self.address.wrapping_add(bytes), self.rkey)
     }
+
+    /// The address and then the key, in network order: for telling a peer, in private data or a send.
+    pub const fn to_bytes(self) -> [u8; 12] {
+        zerocopy::transmute!(Advert(self.address.to_be_bytes(), self.rkey.get().to_be_bytes()))
+    }
+
+    /// Undoes [`to_bytes`](Self::to_bytes).
+    pub const fn from_bytes(bytes: [u8; 12]) -> Self {
+        let Advert(address, rkey) = zerocopy::transmute!(bytes);
+        Self::new(u64::from_be_bytes(address), Rkey::new(u32::from_be_bytes(rkey)))
+    }
 }
+
+/// A [`RemoteAddr`] on its way to a peer.
+#[derive(zerocopy::FromBytes, zerocopy::IntoBytes)]
+#[repr(C)]
+struct Advert([u8; 8], [u8; 4]);
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_remote_address_travels_in_network_order() {
+        let place = RemoteAddr::new(0x0102_0304_0506_0708, Rkey::new(0x090a_0b0c));
+        assert_eq!(place.to_bytes(), [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]);
+        assert_eq!(RemoteAddr::from_bytes(place.to_bytes()), place);
+    }
 
     #[test]
     fn psn_distances_cross_the_wrap() {

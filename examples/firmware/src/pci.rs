@@ -45,7 +45,7 @@ impl CardBoard {
     ///
     /// If the board's devices have an owner, one is absent, or the card's BAR or MSI-X is unfit.
     pub fn take() -> Result<Self, Error> {
-        let pages = PAGES.take().ok_or(Error::Taken)?;
+        let pages = PAGES.take().or(Err(Error::Taken))?;
         let seed = board::take_seed()?;
         // SAFETY: the machine has its configuration space there, and `PAGES` admits one caller.
         let mut config = unsafe { MmioCam::new(ptr::with_exposed_provenance_mut(ECAM), Cam::Ecam) };

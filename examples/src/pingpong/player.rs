@@ -120,7 +120,7 @@ impl Player {
         // A completion names its QP, even if its receive came from a shared queue.
         let rally = self.rallies.iter_mut().find(|rally| rally.qp == done.qp());
         let rally = rally.ok_or(Error::new(Status::InternalError, "a completion's QP"))?;
-        let (Opcode::Recv, Some(room)) = (done.opcode(), done.buffer()) else {
+        let (Opcode::Recv, Some(room)) = (done.opcode(), done.take_buffer()) else {
             rally.is_sending = false;
             return Ok(());
         };

@@ -80,7 +80,7 @@ impl Channel {
         device: &mut Device<P>,
     ) -> Result<bool> {
         while let Some(mut done) = device.poll_cq(self.cq)? {
-            match (done.status(), done.opcode(), done.buffer()) {
+            match (done.status(), done.opcode(), done.take_buffer()) {
                 // The connection has ended, and the endpoint says how.
                 (Status::Flushed, ..) => {}
                 (Status::Success, Opcode::Recv, Some(room)) => {

@@ -9,7 +9,7 @@
 //! use core::net::Ipv4Addr;
 //! use core::ptr::NonNull;
 //!
-//! use bareverbs::{Arena, Capacity, Device, Error, StaticBytes, Status};
+//! use bareverbs::{Arena, Capacity, Device, Error, StaticBytes};
 //! use bareverbs_hal::{DirectDma, MmioHca};
 //! use bareverbs_mlx5::{Config, ConnectX};
 //! use embedded_hal::delay::DelayNs;
@@ -26,8 +26,7 @@
 //!     delay: D,
 //!     seed: [u8; 16],
 //! ) -> Result<Device<ConnectX<MmioHca, DirectDma, D>>, Error> {
-//!     let taken = Error::new(Status::Busy, "the card's memory");
-//!     let (arena, pages) = (Arena::new(ARENA.take().ok_or(taken)?)?, PAGES.take().ok_or(taken)?);
+//!     let (arena, pages) = (Arena::new(ARENA.take()?)?, PAGES.take()?);
 //!     // SAFETY: the caller has promised both.
 //!     let (hca, dma) = unsafe { (MmioHca::new(bar), DirectDma::new(pages, 0)) };
 //!     bareverbs_mlx5::open(hca, dma, delay, Ipv4Addr::new(192, 0, 2, 2), seed, &CONFIG, arena)

@@ -7,7 +7,7 @@
 //! ```
 //! use core::net::Ipv4Addr;
 //!
-//! use bareverbs::{Arena, Capacity, Device, Error, StaticBytes, Status};
+//! use bareverbs::{Arena, Capacity, Device, Error, StaticBytes};
 //! use bareverbs_hal::Link;
 //! use bareverbs_roce::{Adapter, Config};
 //!
@@ -15,7 +15,7 @@
 //! static ARENA: StaticBytes<{ CONFIG.arena_bytes() }> = StaticBytes::new();
 //!
 //! fn start<L: Link>(mac: L, seed: [u8; 16]) -> Result<Device<Adapter<L>>, Error> {
-//!     let arena = Arena::new(ARENA.take().ok_or(Error::new(Status::Busy, "the arena"))?)?;
+//!     let arena = Arena::new(ARENA.take()?)?;
 //!     bareverbs_roce::open(mac, Ipv4Addr::new(192, 0, 2, 2), seed, &CONFIG, arena)
 //! }
 //! ```

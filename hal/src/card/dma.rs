@@ -40,9 +40,10 @@ impl fmt::Debug for BusAddr {
     }
 }
 
-/// What a card may do to memory.
+/// What a card may do to memory. One that a [`Dma`] does not know is to be taken as `Both`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Direction {
     /// Read it.
     ToDevice,

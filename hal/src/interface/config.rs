@@ -68,7 +68,7 @@ impl InterfaceConfig {
     }
 
     /// The arena bytes that [`Interface::new`](crate::Interface::new) takes.
-    pub const fn bytes(&self) -> usize {
+    pub const fn arena_bytes(&self) -> usize {
         Addresses::bytes(self.slots())
             .saturating_add(Neighbours::bytes(self.neighbours))
             .saturating_add(Groups::bytes(self.groups, self.slots()))

@@ -24,7 +24,7 @@ use crate::{HostAddress, MacAddr, VlanId, beyond_ipv4};
 /// use bareverbs_hal::{HostAddress, Interface, InterfaceConfig, MacAddr, Resolution};
 ///
 /// const CONFIG: InterfaceConfig = InterfaceConfig::new();
-/// let arena = Arena::new(vec![0; Arena::OVERHEAD + CONFIG.bytes()].leak())?;
+/// let arena = Arena::new(vec![0; Arena::OVERHEAD + CONFIG.arena_bytes()].leak())?;
 /// let mut interface = Interface::new(MacAddr::new([2, 0, 0, 0, 0, 2]), &CONFIG, arena)?;
 /// let own: HostAddress = "192.0.2.2/24".parse()?;
 /// interface.add_address(own)?;
@@ -52,7 +52,7 @@ impl Interface {
     /// # Errors
     ///
     /// `InvalidParameter` for a multicast `mac` or no room for neighbours, and `NoMemory` if the
-    /// arena has less than [`InterfaceConfig::bytes`].
+    /// arena has less than [`InterfaceConfig::arena_bytes`].
     pub fn new(mac: MacAddr, config: &InterfaceConfig, arena: Arena) -> Result<Self> {
         if mac.is_multicast() {
             return Err(Error::new(Status::InvalidParameter, "the link's MAC address"));

@@ -70,7 +70,7 @@ impl SharedMacConfig {
     }
 
     /// The arena bytes that [`SharedMac::new`](crate::SharedMac::new) takes, at most.
-    pub const fn bytes(&self) -> usize {
+    pub const fn arena_bytes(&self) -> usize {
         Arena::bytes_for::<u8>(self.queue_bytes)
             .saturating_add(Arena::bytes_for::<u8>(self.mtu.saturating_add(size_of::<Ethernet>())))
             .saturating_add(Filters::bytes(self.filters))

@@ -64,7 +64,7 @@ impl<L: Link> SharedMac<L> {
     /// # Errors
     ///
     /// `InvalidParameter` if the stack's MTU is below 68 or the queue cannot hold one frame of it,
-    /// and `NoMemory` if the arena has less than [`SharedMacConfig::bytes`].
+    /// and `NoMemory` if the arena has less than [`SharedMacConfig::arena_bytes`].
     pub fn new(link: L, config: &SharedMacConfig, arena: Arena) -> Result<Self> {
         let mtu = config.mtu.min(link.mtu());
         let frame_len = mtu.saturating_add(size_of::<Ethernet>());

@@ -37,10 +37,10 @@ fn tags_have_a_vlan_and_a_priority() {
 #[test]
 fn the_stated_bytes_are_what_an_interface_takes() {
     for config in [InterfaceConfig::new(), Bench::CONFIG.with_neighbours(33).with_ping_len(0)] {
-        let arena = arena(config.bytes());
+        let arena = arena(config.arena_bytes());
         let free = arena.free_bytes().unwrap();
         let _interface = Interface::new(OWN, &config, arena).unwrap();
-        assert_eq!(free - arena.free_bytes().unwrap(), config.bytes());
+        assert_eq!(free - arena.free_bytes().unwrap(), config.arena_bytes());
     }
 }
 

@@ -108,7 +108,7 @@ impl Bench {
         InterfaceConfig::new().with_addresses(4).with_groups(3);
 
     pub(crate) fn empty(config: InterfaceConfig) -> Self {
-        let interface = Interface::new(OWN, &config, arena(config.bytes())).unwrap();
+        let interface = Interface::new(OWN, &config, arena(config.arena_bytes())).unwrap();
         Self { interface, cable: Cable::new(OWN), now: Instant::from_nanos(1), deadline: None }
     }
 

@@ -42,7 +42,7 @@ proptest! {
         let mut bench = Bench::with(&[address(OWN4), address(OWN6), HostAddress::link_local(OWN)]);
         bench.interface.join(None, ip("239.1.2.3")).unwrap();
         let config = SharedMacConfig::new();
-        let mut shared = SharedMac::new(Cable::new(OWN), &config, arena(config.bytes())).unwrap();
+        let mut shared = SharedMac::new(Cable::new(OWN), &config, arena(config.arena_bytes())).unwrap();
         shared.inner_mut().incoming.extend(frames);
         while shared.receive(|frame| _ = bench.interface.receive(frame)).is_some() {
             bench.step();

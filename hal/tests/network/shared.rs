@@ -15,7 +15,7 @@ use crate::frames::*;
 const CONFIG: SharedMacConfig = SharedMacConfig::new();
 
 pub(crate) fn share(config: SharedMacConfig) -> SharedMac<Cable> {
-    SharedMac::new(Cable::new(OWN), &config, arena(config.bytes())).unwrap()
+    SharedMac::new(Cable::new(OWN), &config, arena(config.arena_bytes())).unwrap()
 }
 
 fn drain(link: &mut impl Link) -> Vec<Vec<u8>> {
@@ -144,7 +144,8 @@ fn the_stacks_mtu_is_the_lower_one_and_must_fit_the_queue() {
         (CONFIG.with_queue_bytes(1515), Status::InvalidParameter),
         (CONFIG.with_queue_bytes(usize::MAX), Status::NoMemory),
     ] {
-        let error = SharedMac::new(Cable::new(OWN), &config, arena(CONFIG.bytes())).unwrap_err();
+        let error =
+            SharedMac::new(Cable::new(OWN), &config, arena(CONFIG.arena_bytes())).unwrap_err();
         assert_eq!(error.status(), status);
     }
 }

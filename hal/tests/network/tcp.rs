@@ -52,7 +52,7 @@ impl Host {
 fn echo_beside_roce(config: SharedMacConfig, [own, peer]: [&str; 2], room: usize) {
     let mut hosts = [(OWN, own), (PEER, peer)].map(|(mac, address)| {
         let cable = Cable { room, ..Cable::new(mac) };
-        Host::new(SharedMac::new(cable, &config, arena(config.bytes())).unwrap(), address)
+        Host::new(SharedMac::new(cable, &config, arena(config.arena_bytes())).unwrap(), address)
     });
     let roce = [Packet::new((OWN, own), (PEER, peer)), Packet::new((PEER, peer), (OWN, own))]
         .map(|packet| packet.udp(4791, &[9; 1040]));

@@ -51,7 +51,7 @@ impl Bus {
                 Some((mapping, usize::try_from(at - base).ok().filter(|&at| at < mapping.len)?))
             });
             let why = match found {
-                Some((mapping, offset)) if !writes || mapping.direction == Direction::Both => {
+                Some((mapping, offset)) if !writes || mapping.direction != Direction::ToDevice => {
                     let part = (mapping.len - offset).min(len - done);
                     // SAFETY: `offset` is inside the mapping.
                     pieces.push((unsafe { mapping.start.add(offset) }, part));

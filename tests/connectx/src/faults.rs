@@ -4,6 +4,7 @@ use std::time::Duration;
 
 /// What happens to a command in place of its prompt success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CommandFault {
     /// It runs this much later.
     Delay(Duration),

@@ -16,6 +16,7 @@ const NO_MEMORY: Error = Error::new(Status::NoMemory, "the model's IOMMU is at i
 
 /// What an [`Iommu`] has given out and not got back, or may give out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Usage {
     /// Pages from `allocate`.
     pub pages: usize,

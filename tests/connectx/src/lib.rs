@@ -30,6 +30,8 @@
 mod bus;
 mod card;
 mod faults;
+// For this repository's tests, and outside the promise of stability.
+#[doc(hidden)]
 pub mod ifc;
 mod iommu;
 mod log;

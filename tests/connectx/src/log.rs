@@ -38,6 +38,7 @@ const CONTEXTS: [(&str, &Layout); 5] = [
 /// A command that has ended. It prints as one line: its name, then its [fields](Self::fields) as
 /// `field=value`, then `status=` if it failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct LoggedCommand {
     /// Its [opcode].
     pub opcode: u16,

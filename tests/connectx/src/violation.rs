@@ -8,6 +8,7 @@ const MAX_KEPT: usize = 1000;
 
 /// The kind of a [`Violation`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rule {
     /// An access to a register that is not there, or not then.
     Register,
@@ -37,6 +38,7 @@ pub enum Rule {
 
 /// One mistake of a driver's.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Violation {
     /// Its kind.
     pub rule: Rule,

@@ -28,7 +28,7 @@ fn assert_fatal(mut rig: Rig, why: Status) {
     assert_eq!(rig.ours.view().failure().map(|error| error.status()), Some(why));
     for _ in 0..2 {
         let mut completion = rig.next();
-        assert!(completion.is_withheld() && completion.buffer().is_none(), "{completion:?}");
+        assert!(completion.is_withheld() && completion.take_buffer().is_none(), "{completion:?}");
     }
     let ours = &mut rig.ours;
     assert_eq!(ours.query_port(Port::FIRST).unwrap().state(), PortState::Down);
@@ -126,7 +126,7 @@ fn an_error_completion_fails_its_qp_and_gives_every_buffer_back() {
     rig.ours.post_send(qp, Request::send(buffer)).unwrap();
     for status in [Status::LocalOperationError, Status::Flushed] {
         let mut completion = rig.next();
-        assert_eq!((completion.status(), completion.buffer().is_some()), (status, true));
+        assert_eq!((completion.status(), completion.take_buffer().is_some()), (status, true));
     }
     assert_eq!(rig.ours.view().failure(), None);
     rig.close();
@@ -140,7 +140,7 @@ fn an_error_completion_on_qp_1_is_fatal_but_the_card_can_be_stopped() {
     let qp = rig.ours.create_qp(&QpConfig::rc(pd, cq, SIZES)).unwrap();
     rig.ours.connect(qp, (peer, 7), &ConnectParams::new()).unwrap();
     assert_eq!(rig.until(|rig| rig.ours.event()), EventKind::DeviceFatal(Port::FIRST));
-    assert!(rig.next().buffer().is_some() && rig.next().buffer().is_some());
+    assert!(rig.next().take_buffer().is_some() && rig.next().take_buffer().is_some());
     assert_eq!(rig.ours.create_pd().unwrap_err().status(), Status::InternalError);
     rig.close();
 }

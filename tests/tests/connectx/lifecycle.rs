@@ -13,7 +13,7 @@ use crate::rig::{Rig, assert_clean};
 const SMALL: Config = Config::new(Capacity::new()).with_timeout(Duration::from_millis(100));
 
 fn new_card() -> Card {
-    Bench::new(1).card(Options { manages_eswitch: true, ..Options::default() })
+    Bench::new(1).card(Options::default().with_eswitch_manager(true))
 }
 
 fn open(card: &Card) -> Result<CardDevice, Status> {
@@ -171,7 +171,7 @@ fn the_stated_arena_holds_everything_at_its_largest() {
     let lanes = [(); 3].map(|()| {
         let cq = device.create_cq(CAPACITY.cq_depth()).unwrap();
         device.create_qp(&QpConfig::rc(pd, cq, QpSizes::new(5, 5).with_segments(3))).unwrap();
-        device.detach(cq, &[]).unwrap()
+        device.detach_lane(cq, &[]).unwrap()
     });
     drop((lanes, device));
     assert_clean(&card);
@@ -182,7 +182,7 @@ fn a_lane_that_outlives_its_device_still_has_its_rings() {
     let mut rig = Rig::connected();
     rig.ours.await_message(8);
     let cq = rig.ours.cq;
-    let mut lane = rig.ours.detach(cq, &[]).unwrap();
+    let mut lane = rig.ours.detach_lane(cq, &[]).unwrap();
     drop(rig.ours);
     assert_eq!(lane.poll_cq().unwrap().unwrap().status(), Status::Flushed);
     assert!(rig.card.summary().is_enabled);

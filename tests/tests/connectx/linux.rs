@@ -105,7 +105,7 @@ fn replay(linux: &BTreeMap<String, Fields>) -> String {
     let of = |command: &str, field| linux[command].get(field).copied().unwrap_or(0);
     let agreed = |command, field| u32::try_from(of(command, field)).unwrap();
     let mut rig = Rig::with(&CONFIG.with_addresses(2), Options::default());
-    rig.ours.view().add_address(OWN).unwrap();
+    rig.ours.view().add_address(Port::FIRST, OWN).unwrap();
     rig.ours.ip = OWN.into();
     introduce(&mut rig);
 

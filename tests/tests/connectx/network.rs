@@ -130,8 +130,8 @@ fn a_lane_is_not_given_out_before_its_neighbours_are_known() {
     let mut rig = Rig::new();
     rig.connect();
     let cq = rig.ours.cq;
-    assert_eq!(rig.ours.detach(cq, &[]).unwrap_err().status(), Status::Pending);
-    drop(rig.until(|rig| rig.ours.detach(cq, &[]).ok()));
+    assert_eq!(rig.ours.detach_lane(cq, &[]).unwrap_err().status(), Status::Pending);
+    drop(rig.until(|rig| rig.ours.detach_lane(cq, &[]).ok()));
     rig.close();
 }
 
@@ -146,7 +146,9 @@ fn ipv6_and_vlans_work_from_an_added_address() {
         let mut rig = Rig::with(&CONFIG.with_addresses(2), Options::default());
         let [ours, theirs] = ips.map(|ip| HostAddress::new(ip.parse().unwrap()));
         let [ours, theirs] = [ours, theirs].map(|own| vlan.map_or(own, |vlan| own.with_vlan(vlan)));
-        assert_eq!(rig.ours.view().add_address(ours), Ok(2));
+        let elsewhere = rig.ours.view().add_address(Port::new(2), ours);
+        assert_eq!(elsewhere.unwrap_err().status(), Status::InvalidParameter);
+        assert_eq!(rig.ours.view().add_address(Port::FIRST, ours), Ok(2));
         assert_eq!(rig.until(|rig| rig.ours.event()), EventKind::GidChange(Port::FIRST));
         rig.peer.view().add_address(Port::FIRST, theirs).unwrap();
         (rig.ours.ip, rig.peer.ip) = (ours.ip(), theirs.ip());

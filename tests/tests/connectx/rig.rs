@@ -199,7 +199,7 @@ pub(crate) fn assert_clean(card: &Card) {
 #[track_caller]
 pub(crate) fn message(mut received: Completion) -> Vec<u8> {
     received.result().unwrap();
-    received.buffer().unwrap()[..received.byte_len()].to_vec()
+    received.take_buffer().unwrap()[..received.byte_len()].to_vec()
 }
 
 pub(crate) fn pattern(len: usize) -> Vec<u8> {

@@ -52,7 +52,7 @@ fn requests_of_every_length_wrap_round_the_ring_and_its_counter() {
         rig.peer.device.post_recv(rig.peer.qp, room, 0).unwrap();
         rig.ours.say(&bytes[..len]);
         let mut received = rig.until(|rig| rig.peer.take());
-        room = received.buffer().unwrap();
+        room = received.take_buffer().unwrap();
         assert_eq!(room[..received.byte_len()], bytes[..len]);
         rig.next().result().unwrap();
     }
@@ -62,7 +62,7 @@ fn requests_of_every_length_wrap_round_the_ring_and_its_counter() {
 #[test]
 fn a_large_region_is_reached_whether_its_pages_are_scattered_or_not() {
     for scatters_pages in [false, true] {
-        let mut rig = Rig::with(&CONFIG, Options { scatters_pages, ..Options::default() });
+        let mut rig = Rig::with(&CONFIG, Options::default().with_scattered_pages(scatters_pages));
         rig.connect();
         // Its page table needs more mailboxes than the driver keeps.
         let (bytes, pd) = (pattern((5 << 20) + 123), rig.ours.pd);

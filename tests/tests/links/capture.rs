@@ -47,7 +47,7 @@ fn a_full_disk_ends_the_capture_but_not_the_link() {
     let _peer = peer(&dir);
     let mut link = Capture::new(link(&dir), io::Cursor::new([0; 100])).unwrap();
     (0..3).for_each(|seed| send(&mut link, &frame(B, seed, 100)));
-    assert_eq!(link.get_ref().counters().sent, 3);
+    assert_eq!(link.inner().counters().sent, 3);
     assert_eq!(link.end().unwrap_err().kind(), ErrorKind::WriteZero);
 }
 
@@ -63,7 +63,7 @@ fn echo(path: &Path) {
     let listener = node.listen();
     eprintln!("{port}");
     run_until([&mut node], |[node]| node.accept(listener).map(|_| node.post_recv(LEN)));
-    let message = run_until([&mut node], |[node]| node.completion()).buffer().unwrap();
+    let message = run_until([&mut node], |[node]| node.completion()).take_buffer().unwrap();
     node.post_send(&message);
     _ = run_until([&mut node], |[node]| node.completion());
     eprintln!("idle");
@@ -88,7 +88,9 @@ fn a_process_that_is_killed_while_idle_leaves_a_whole_capture() {
     run_until([&mut node], |[node]| node.connected(endpoint));
     node.post_send(&data);
     for _ in 0..2 {
-        assert!(*run_until([&mut node], |[node]| node.completion()).buffer().unwrap() == *data);
+        assert!(
+            *run_until([&mut node], |[node]| node.completion()).take_buffer().unwrap() == *data
+        );
     }
     assert_eq!(lines.next().unwrap(), "idle");
     child.kill().unwrap();

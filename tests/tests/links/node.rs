@@ -131,16 +131,16 @@ pub(crate) fn exchange(a: &mut Node, b: &mut Node) {
         b.post_send(&data);
         let mut received = run_until([a, b], |[a, _]| a.completion());
         _ = run_until([a, b], |[_, b]| b.completion());
-        let buffer = received.buffer().unwrap();
+        let buffer = received.take_buffer().unwrap();
         assert!(*buffer == *data, "a send of {len} bytes");
 
         let target = b.device.allocate(b.pd, len).unwrap();
         let target = b.device.expose(target, Access::REMOTE_WRITE | Access::REMOTE_READ).unwrap();
         a.device.post_send(a.qp, Request::write(buffer, target.remote())).unwrap();
-        let mut buffer = run_until([a, b], |[a, _]| a.completion()).buffer().unwrap();
+        let mut buffer = run_until([a, b], |[a, _]| a.completion()).take_buffer().unwrap();
         buffer.fill(0);
         a.device.post_send(a.qp, Request::read(buffer, target.remote())).unwrap();
-        let buffer = run_until([a, b], |[a, _]| a.completion()).buffer().unwrap();
+        let buffer = run_until([a, b], |[a, _]| a.completion()).take_buffer().unwrap();
         assert!(*b.device.revoke(target).unwrap() == *data, "a write of {len} bytes");
         assert!(*buffer == *data, "a read of {len} bytes");
     }

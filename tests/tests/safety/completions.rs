@@ -27,7 +27,8 @@ fn assert_six_flushed(mut completions: Vec<Completion>) {
     for (tag, done) in (0..).zip(&mut completions) {
         let opcode = if tag < 3 { Opcode::Send } else { Opcode::Recv };
         assert_eq!((done.status(), done.opcode(), done.byte_len()), (Status::Flushed, opcode, 0));
-        let held: Vec<_> = std::iter::from_fn(|| done.buffer()).map(|buffer| buffer[0]).collect();
+        let held: Vec<_> =
+            std::iter::from_fn(|| done.take_buffer()).map(|buffer| buffer[0]).collect();
         assert_eq!(held, [tag, tag]);
     }
 }
@@ -75,7 +76,7 @@ fn requests_posted_before_a_failure_is_seen_are_flushed_after_it() {
     post_six(&mut pair.a);
     let mut completions = pair.a.completions();
     let mut failed = completions.remove(0);
-    assert!(failed.status() == Status::RemoteAccessError && failed.buffer().is_some());
+    assert!(failed.status() == Status::RemoteAccessError && failed.take_buffer().is_some());
     assert_six_flushed(completions);
 }
 

@@ -3,7 +3,7 @@
 use bareverbs::provider::Notice;
 use bareverbs::{
     Access, AddressVector, Arena, Capacity, Cq, Device, EventKind, Gid, Instant, Mtu, Pd, Port,
-    PortChanges, Psn, Qp, QpAttr, QpConfig, QpSizes, QpState, Qpn, Request, Status, WorkCompletion,
+    PortEvents, Psn, Qp, QpAttr, QpConfig, QpSizes, QpState, Qpn, Request, Status, WorkCompletion,
 };
 
 use crate::mock::Mock;
@@ -71,7 +71,7 @@ impl Rig {
     pub(crate) fn outcomes(&mut self) -> Vec<(u64, Status, usize)> {
         let completions = std::iter::from_fn(|| self.device.poll_cq(self.cq).unwrap());
         let outcome = |mut done: bareverbs::Completion| {
-            let tokens = done.segments().count();
+            let tokens = done.take_segments().count();
             assert_eq!(done.is_withheld(), tokens == 0);
             (done.context(), done.status(), tokens)
         };
@@ -92,7 +92,7 @@ const STOPS: [fn(&mut Rig); 6] = [
     |rig| _ = rig.device.destroy_qp(rig.qp),
     |rig| rig.device.close(),
     |rig| rig.notify(Notice::Object(EventKind::QpFatal(rig.qp))),
-    |rig| rig.notify(Notice::PortChanged(Port::FIRST, PortChanges::FATAL)),
+    |rig| rig.notify(Notice::PortChanged(Port::FIRST, PortEvents::FATAL)),
 ];
 
 #[test]
@@ -186,7 +186,7 @@ fn memory_that_the_device_will_not_give_up_stays_exposed_and_is_never_freed() {
 fn a_gid_that_moves_to_another_index_raises_an_event_and_still_names_its_path() {
     let mut rig = Rig::new();
     rig.device.view().gids = [Some(Gid::new([9; 16])), Some(OURS)];
-    rig.notify(Notice::PortChanged(Port::FIRST, PortChanges::GID));
+    rig.notify(Notice::PortChanged(Port::FIRST, PortEvents::GID));
     assert_eq!(rig.device.next_event().unwrap().kind(), EventKind::GidChange(Port::FIRST));
     rig.move_to(QpState::Reset).unwrap();
     rig.start();

@@ -69,6 +69,9 @@ fn tokens_and_completions_outlive_their_device_whether_it_is_dropped_or_forgotte
         // These would take over any memory that had been freed.
         let _others: Vec<_> = (0..100).map(|_| pair.b.blank(4)).collect();
         assert_eq!((&*kept, &*contents(&exposed)), (&b"kept"[..], &b"open"[..]));
-        assert_eq!([&*done.buffer().unwrap(), &*done.buffer().unwrap()], [b"one", b"two"]);
+        assert_eq!(
+            [&*done.take_buffer().unwrap(), &*done.take_buffer().unwrap()],
+            [b"one", b"two"]
+        );
     }
 }

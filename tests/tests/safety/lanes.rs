@@ -6,7 +6,7 @@ use std::task::{Context, Wake, Waker};
 
 use bareverbs::provider::Notice;
 use bareverbs::{
-    Arena, Capacity, Client, Completion, Device, EventKind, Instant, Lane, Port, PortChanges,
+    Arena, Capacity, Client, Completion, Device, EventKind, Instant, Lane, Port, PortEvents,
     QpAttr, QpConfig, QpSizes, QpState, Request, Shared, Status,
 };
 
@@ -24,20 +24,21 @@ const FAILURES: [(Failure, bool); 5] = [
     (|rig| rig.notify(Notice::Object(EventKind::QpFatal(rig.qp))), false),
     (|rig| rig.device.close(), true),
     (|rig| rig.notify(Notice::Removed), true),
-    (|rig| rig.notify(Notice::PortChanged(Port::FIRST, PortChanges::FATAL)), true),
+    (|rig| rig.notify(Notice::PortChanged(Port::FIRST, PortEvents::FATAL)), true),
 ];
 
 impl Rig {
     /// The lane, and the controls of its data path.
     fn detach(&mut self) -> (Lane, Arc<Mutex<Controls>>) {
-        let lane = self.device.detach(self.cq, &[]).unwrap();
+        let lane = self.device.detach_lane(self.cq, &[]).unwrap();
         (lane, self.device.view().lane.clone().unwrap())
     }
 }
 
 /// The context, status and number of tokens of each completion that the lane has.
 fn outcomes(lane: &mut Lane) -> Vec<(u64, Status, usize)> {
-    let outcome = |mut done: Completion| (done.context(), done.status(), done.segments().count());
+    let outcome =
+        |mut done: Completion| (done.context(), done.status(), done.take_segments().count());
     std::iter::from_fn(|| lane.poll_cq().ok()?).map(outcome).collect()
 }
 
@@ -54,7 +55,7 @@ fn a_lane_flushes_once_its_device_is_known_to_have_stopped() {
             lane.poll_cq().err().map(|it| it.status()),
             recalls.then_some(Status::Cancelled)
         );
-        rig.device.attach(lane).unwrap();
+        rig.device.attach_lane(lane).unwrap();
         assert_eq!((rig.outcomes(), rig.leaked_buffers()), (vec![], 0));
     }
 }
@@ -67,7 +68,7 @@ fn what_a_lane_cannot_be_sure_of_completes_when_it_is_attached() {
         path.lock().unwrap().is_stuck = true;
         fail(&mut rig);
         assert_eq!(outcomes(&mut lane), []);
-        rig.device.attach(lane).unwrap();
+        rig.device.attach_lane(lane).unwrap();
         assert_eq!((rig.outcomes(), rig.leaked_buffers()), (ALL_FLUSHED.to_vec(), 0));
     }
 }
@@ -79,7 +80,7 @@ fn a_qp_that_will_not_stop_recalls_its_lane_and_withholds_its_tokens() {
     (rig.device.view().is_stuck, path.lock().unwrap().is_stuck) = (true, true);
     assert_eq!(status(rig.move_to(QpState::Error)), Status::Timeout);
     assert_eq!(status(lane.poll_cq()), Status::Cancelled);
-    rig.device.attach(lane).unwrap();
+    rig.device.attach_lane(lane).unwrap();
     assert_eq!(rig.outcomes(), [(0, FLUSHED, 0), (1, FLUSHED, 0), (2, FLUSHED, 0)]);
     assert_eq!(rig.leaked_buffers(), 6);
 }
@@ -95,7 +96,7 @@ fn a_failure_that_only_the_lane_saw_ends_the_qp_for_the_device_too() {
         assert_eq!(all.len(), if is_stuck { 1 } else { 3 });
         // A late report of a request that is flushed by now must not complete it again.
         path.lock().unwrap().report(1, FLUSHED);
-        rig.device.attach(lane).unwrap();
+        rig.device.attach_lane(lane).unwrap();
         all.extend(rig.outcomes());
         assert_eq!(all, [(0, Status::RetryExceeded, 2), (1, FLUSHED, 2), (2, FLUSHED, 2)]);
         assert_eq!(rig.device.query_qp(rig.qp).unwrap().state(), QpState::Error);
@@ -163,13 +164,13 @@ fn a_lane_that_outlives_its_device_frees_nothing_that_may_be_in_use() {
 fn another_device_refuses_a_lane_though_its_slots_are_the_same() {
     let (mut ours, mut theirs) = (Rig::busy(), Rig::new());
     let ((lane, _), _their_lane) = (ours.detach(), theirs.detach());
-    let refused = theirs.device.attach(lane).unwrap_err();
+    let refused = theirs.device.attach_lane(lane).unwrap_err();
     assert_eq!(refused.error().status(), Status::InvalidHandle);
     let mut lane = refused.into_inner();
     let foreign = theirs.device.allocate(theirs.pd, 1).unwrap();
     let refused = lane.post_recv(ours.qp, foreign, 0).unwrap_err();
     assert_eq!(refused.error().status(), Status::InvalidParameterMix);
-    ours.device.attach(lane).unwrap();
+    ours.device.attach_lane(lane).unwrap();
 }
 
 #[test]
@@ -180,11 +181,11 @@ fn the_objects_of_a_client_that_is_gone_go_when_its_lane_does() {
     let lane = client.with(|device| {
         let (pd, cq) = (device.create_pd().unwrap(), device.create_cq(1).unwrap());
         device.create_qp(&QpConfig::rc(pd, cq, QpSizes::new(1, 1))).unwrap();
-        device.detach(cq, &[]).unwrap()
+        device.detach_lane(cq, &[]).unwrap()
     });
     drop(client);
     shared.with(|device| {
-        let lane = device.attach(lane).unwrap_err().into_inner();
+        let lane = device.attach_lane(lane).unwrap_err().into_inner();
         assert_eq!(status(device.create_cq(1)), Status::InsufficientResources);
         drop(lane);
         device.poll(Instant::ZERO);
@@ -239,9 +240,9 @@ fn the_stated_arena_holds_a_lane_and_gets_its_room_back() {
     device.create_qp(&QpConfig::rc(pd, cq, QpSizes::new(8, 8))).unwrap();
     let _tokens = [(); 4].map(|()| device.allocate(pd, 1).unwrap());
     let free = arena.free_bytes();
-    let lane = device.detach(cq, &[]).unwrap();
+    let lane = device.detach_lane(cq, &[]).unwrap();
     assert!(arena.free_bytes() < free);
-    device.attach(lane).unwrap();
+    device.attach_lane(lane).unwrap();
     assert_eq!(arena.free_bytes(), free);
 }
 
@@ -250,10 +251,10 @@ fn a_refused_detach_changes_nothing() {
     let mut rig = Rig::busy();
     let free = rig.arena.free_bytes().unwrap();
     let ballast = rig.arena.block(free - 64, |_| 0u8).unwrap();
-    assert_eq!(status(rig.device.detach(rig.cq, &[])), Status::NoMemory);
+    assert_eq!(status(rig.device.detach_lane(rig.cq, &[])), Status::NoMemory);
     drop(ballast);
     rig.device.view().is_stuck = true;
-    assert_eq!(status(rig.device.detach(rig.cq, &[])), Status::Timeout);
+    assert_eq!(status(rig.device.detach_lane(rig.cq, &[])), Status::Timeout);
     rig.device.view().is_stuck = false;
     assert_eq!(rig.arena.free_bytes(), Some(free));
     rig.device.close();
@@ -263,8 +264,8 @@ fn a_refused_detach_changes_nothing() {
 #[test]
 fn a_detach_needs_the_capability_and_the_capacity() {
     let Pair { mut a, .. } = Pair::new(1);
-    assert_eq!(status(a.node.detach(a.cq, &[])), Status::NotSupported);
+    assert_eq!(status(a.node.detach_lane(a.cq, &[])), Status::NotSupported);
     let mut device = Device::new(Mock::new(), &Capacity::new(), Arena::heap()).unwrap();
     let cq = device.create_cq(1).unwrap();
-    assert_eq!(status(device.detach(cq, &[])), Status::InsufficientResources);
+    assert_eq!(status(device.detach_lane(cq, &[])), Status::InsufficientResources);
 }

@@ -33,7 +33,7 @@ fn add_from_threads(lock: impl Lock + Sync) {
                 fabric.run_until([a, &mut b.lock().unwrap()], |[a, _]| a.poll_cq(cq)).unwrap()
             });
             assert_eq!(done.status(), Status::Success);
-            seen.push(u64::from_ne_bytes(done.buffer().unwrap()[..].try_into().unwrap()));
+            seen.push(u64::from_ne_bytes(done.take_buffer().unwrap()[..].try_into().unwrap()));
         }
         seen
     };

@@ -44,7 +44,7 @@ fn the_parts_of_a_split_buffer_are_posted_apart_and_joined_again() {
     pair.run(ms(1));
     assert_eq!(pair.b.arrived(), b"body");
     let tail = head.join(tail).expect_err("the body is missing").into_inner();
-    head.join(pair.a.completion().buffer().unwrap()).unwrap();
+    head.join(pair.a.completion().take_buffer().unwrap()).unwrap();
     head.join(tail).unwrap();
     assert_eq!(*head, *b"HEADbodytail");
 }
@@ -77,7 +77,7 @@ fn a_request_uses_only_the_active_range() {
     pair.b.node.post_recv(pair.b.qp, room, 0).unwrap();
     pair.a.post(Request::send(message));
     pair.run(ms(1));
-    let mut room = pair.b.completion().buffer().unwrap();
+    let mut room = pair.b.completion().take_buffer().unwrap();
     room.reset_range();
     assert_eq!(*room, [BLANK, b'i', b'n', BLANK]);
 }
@@ -94,7 +94,7 @@ fn a_frozen_token_is_sent_many_times_at_once_and_thaws_only_when_alone() {
     assert_eq!(refused.error().status(), Status::Busy);
     pair.run(ms(1));
     assert_eq!(pair.a.statuses(), [Status::Success; 3]);
-    assert!(pair.b.completions().iter_mut().all(|done| *done.buffer().unwrap() == *b"again"));
+    assert!(pair.b.completions().iter_mut().all(|done| *done.take_buffer().unwrap() == *b"again"));
     pair.a.thaw(refused.into_inner()).unwrap().fill(0);
 }
 
@@ -124,7 +124,7 @@ fn segments_come_back_in_order_each_as_the_kind_that_it_was() {
     assert_eq!(*done.take::<Frozen>().unwrap(), *b"frozen ");
     assert!(done.take::<Buffer>().is_none() && done.take::<Frozen>().is_none());
     assert_eq!(contents(&done.take().unwrap()), b"exposed ");
-    assert_eq!(*done.buffer().unwrap(), *b"own");
+    assert_eq!(*done.take_buffer().unwrap(), *b"own");
     assert!(done.take::<Segment>().is_none());
 }
 

@@ -51,7 +51,7 @@ fn devices_are_listed_queried_and_opened_by_name_or_guid() {
 
     let addresses = registry.addresses().filter(|address| address.gid().ip().is_ipv4());
     let listed: Vec<_> =
-        addresses.map(|a| (a.gid().ip(), a.device(), a.port(), a.pkey())).collect();
+        addresses.map(|a| (a.gid().ip(), a.node_guid(), a.port(), a.pkey())).collect();
     let on = |host: u8, guid| ([198, 18, 0, host].into(), guid, Port::FIRST, Pkey::DEFAULT);
     assert_eq!(listed, [on(1, left), on(2, right)]);
 }
@@ -120,7 +120,7 @@ fn removing_an_open_device_gives_every_buffer_back() {
         assert_eq!(status(node.create_pd()), Status::DeviceRemoved);
         let mut flushed = node.poll_cq(ours.cq).unwrap().unwrap();
         assert_eq!(flushed.status(), Status::Flushed);
-        let memory = node.deregister(flushed.buffer().unwrap()).unwrap().unwrap();
+        let memory = node.deregister(flushed.take_buffer().unwrap()).unwrap().unwrap();
         assert_eq!(*memory, [9; 4]);
         node.destroy_endpoint(endpoint).unwrap();
         node.destroy_listener(listener).unwrap();

@@ -185,7 +185,7 @@ fn an_ipv6_group_on_a_vlan_gets_its_datagram_behind_the_ipv6_header() {
     pair.run(ms(10));
 
     let mut done = pair.b.completion();
-    let (sender, bytes) = (done.sender().unwrap(), done.buffer().unwrap());
+    let (sender, bytes) = (done.sender().unwrap(), done.take_buffer().unwrap());
     let seen = Grh::from_prefix(&bytes).unwrap();
     assert_eq!(
         (seen.source(), seen.destination(), seen.flow_label()),

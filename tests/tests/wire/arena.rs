@@ -42,7 +42,7 @@ fn fill(node: &mut Node, capacity: &Capacity) -> Result<Vec<Buffer>, Error> {
             &SrqAttr::new(capacity.queue_depth()).with_segments(capacity.segments()),
         )?;
     }
-    let agent = AgentConfig::new(Class::ADMINISTRATION, 2).with_rmpp().with_depth(u32::MAX);
+    let agent = AgentConfig::new(Class::ADMINISTRATION, 2).with_rmpp(true).with_depth(u32::MAX);
     for _ in 0..capacity.agents() {
         node.register_agent(Port::FIRST, &agent)?;
     }

@@ -38,7 +38,7 @@ fn a_thousand_connections_at_ten_percent_loss_leak_nothing() {
         let mut sent =
             fabric.run_until([&mut a.node, &mut b.node], |[node, _]| node.poll_cq(a.cq)).unwrap();
         let mut received = b.completion();
-        let buffers = [sent.buffer().unwrap(), received.buffer().unwrap()];
+        let buffers = [sent.take_buffer().unwrap(), received.take_buffer().unwrap()];
         assert!(sent.status() == Status::Success && *buffers[1] == bytes, "cycle {cycle}");
 
         // One side ends it, or the other, or both at once. Nobody waits for the exchange to finish.

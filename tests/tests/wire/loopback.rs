@@ -25,7 +25,7 @@ fn a_node_connects_to_itself_and_nothing_reaches_the_link() {
     side.post(Request::read(room, memory.remote()));
     fabric.run_for([&mut side.node], ms(10));
     let [_, mut read] = side.completions().try_into().unwrap();
-    assert!(read.status() == Status::Success && *read.buffer().unwrap() == bytes);
+    assert!(read.status() == Status::Success && *read.take_buffer().unwrap() == bytes);
     assert_eq!((fabric.stats().sent, side.counters().retransmitted), (0, 0));
 }
 

@@ -234,7 +234,7 @@ proptest! {
         }
         script.side.modify(&bareverbs::QpAttr::to(QpState::Error));
         let mut completions = script.side.completions();
-        prop_assert!(completions.len() == 6 && completions.iter_mut().all(|done| done.buffer().is_some()));
+        prop_assert!(completions.len() == 6 && completions.iter_mut().all(|done| done.take_buffer().is_some()));
         prop_assert_eq!(contents(&memory), pattern(64, 1));
     }
 }

@@ -389,7 +389,7 @@ fn a_response_that_does_not_fit_its_request_changes_no_memory() {
         script.say([wrong]);
         let mut done = script.side.completion();
         assert_eq!(done.status(), Status::BadResponse);
-        assert_eq!(*done.buffer().unwrap(), [BLANK; 8]);
+        assert_eq!(*done.take_buffer().unwrap(), [BLANK; 8]);
     }
 }
 

@@ -33,7 +33,7 @@ fn a_padded_message_arrives_without_its_pad_at_every_length() {
         script.say([packet(SEND_ONLY, psn).bytes(&pattern(len, 1))]);
         let mut done = script.side.completion();
         assert_eq!(done.byte_len(), len);
-        assert_eq!(*done.buffer().unwrap(), [pattern(len, 1), vec![BLANK; 12 - len]].concat());
+        assert_eq!(*done.take_buffer().unwrap(), [pattern(len, 1), vec![BLANK; 12 - len]].concat());
     }
 }
 
@@ -234,7 +234,7 @@ fn a_write_with_immediate_takes_a_receive_and_none_of_its_memory() {
     let mut done = script.side.completion();
     assert_eq!((done.opcode(), done.byte_len()), (Opcode::RecvWrite, 4));
     assert_eq!((done.immediate(), contents(&memory)), (Some(0x0102_0304), b"data".into()));
-    assert_eq!(*done.buffer().unwrap(), [BLANK; 2]);
+    assert_eq!(*done.take_buffer().unwrap(), [BLANK; 2]);
 }
 
 #[test]
@@ -304,7 +304,7 @@ fn a_message_longer_than_its_receive_stays_within_it() {
         [packet(SEND_FIRST, IN).bytes(&[1; MTU]), packet(SEND_LAST, IN + 1).bytes(&[1; 5])];
     assert_eq!(script.say(message), [answer(NAK_INVALID, IN + 1, 0)]);
     let mut done = script.side.completion();
-    let mut room = done.buffer().unwrap();
+    let mut room = done.take_buffer().unwrap();
     room.reset_range();
     assert_eq!((done.status(), &room[MTU + 4..]), (Status::LocalLengthError, &[BLANK; 4][..]));
     assert_eq!(script.side.qp_state(), QpState::Error);

@@ -10,7 +10,7 @@ use bareverbs_shim::sim::Faults;
 use crate::agents::*;
 use crate::support::{Pair, ms, pattern, status};
 
-const LONG: AgentConfig = VENDOR.with_rmpp();
+const LONG: AgentConfig = VENDOR.with_rmpp(true);
 /// The data in one of a vendor's segments. Lengths count 4 more, for its OUI.
 const ROOM: usize = 216;
 

@@ -159,7 +159,7 @@ impl Side {
     pub(crate) fn arrived(&mut self) -> Vec<u8> {
         let mut done = self.completion();
         assert_eq!(done.status(), Status::Success);
-        done.buffer().unwrap()[..done.byte_len()].to_vec()
+        done.take_buffer().unwrap()[..done.byte_len()].to_vec()
     }
 
     /// Reads and acknowledges every event.

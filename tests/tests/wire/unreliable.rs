@@ -108,7 +108,7 @@ fn under_loss_every_uc_message_that_arrives_is_whole() {
     let arrived = pair.b.completions();
     assert!((5..55).contains(&arrived.len()), "{} arrived", arrived.len());
     for mut done in arrived {
-        assert_eq!(*done.buffer().unwrap(), pattern(1000, done.immediate().unwrap().into()));
+        assert_eq!(*done.take_buffer().unwrap(), pattern(1000, done.immediate().unwrap().into()));
     }
 }
 

@@ -59,7 +59,7 @@ impl DeviceInfo {
     }
 
     /// Its node GUID. The software adapter's follows from its address.
-    pub const fn guid(&self) -> Guid {
+    pub const fn node_guid(&self) -> Guid {
         self.guid
     }
 

@@ -66,12 +66,12 @@ impl<L> Capture<L> {
     }
 
     /// The link inside.
-    pub const fn get_ref(&self) -> &L {
+    pub const fn inner(&self) -> &L {
         &self.link
     }
 
     /// The link inside. Frames that pass through this are not captured.
-    pub const fn get_mut(&mut self) -> &mut L {
+    pub const fn inner_mut(&mut self) -> &mut L {
         &mut self.link
     }
 

@@ -80,7 +80,7 @@ impl HostLink {
     ///
     /// `InvalidInput` unless it is from 0 to 1.
     pub fn with_loss(mut self, probability: f64, seed: u64) -> io::Result<Self> {
-        self.0.get_mut().loss = Loss::new(probability, seed)?;
+        self.0.inner_mut().loss = Loss::new(probability, seed)?;
         Ok(self)
     }
 
@@ -95,7 +95,7 @@ impl HostLink {
 
     /// The name of its interface, if it is a TAP, packet or XDP link.
     pub fn interface(&self) -> Option<&str> {
-        match &self.0.get_ref().any {
+        match &self.0.inner().any {
             Any::Tap(link) => Some(link.interface()),
             Any::Packet(link) => Some(link.interface()),
             Any::Xdp(link) => Some(link.interface()),
@@ -105,7 +105,7 @@ impl HostLink {
 
     /// How many packets a QP can have in flight without overrunning a peer like itself, if it knows.
     pub(crate) fn window(&self) -> Option<u32> {
-        match &self.0.get_ref().any {
+        match &self.0.inner().any {
             // A full ring holds the sender back.
             Any::Shm(_) => Some(LONGEST_WINDOW),
             Any::Udp(link) => Some(link.room().clamp(SHORTEST_WINDOW, LONGEST_WINDOW)),
@@ -115,7 +115,7 @@ impl HostLink {
 
     /// What it has sent, received and dropped.
     pub fn counters(&self) -> LinkCounters {
-        let Lossy { any, loss } = self.0.get_ref();
+        let Lossy { any, loss } = self.0.inner();
         let mut counters = with!(any, link => link.counters());
         counters.dropped.lost = loss.lost;
         counters
@@ -216,12 +216,12 @@ pass_on!(HostLink, inside, HostLink::take);
 /// Readable when the link has work: see [the module](super#sleeping).
 impl AsFd for HostLink {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        with!(&self.0.get_ref().any, link => link.as_fd())
+        with!(&self.0.inner().any, link => link.as_fd())
     }
 }
 
 impl fmt::Debug for HostLink {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        with!(&self.0.get_ref().any, link => link.fmt(out))
+        with!(&self.0.inner().any, link => link.fmt(out))
     }
 }

@@ -58,8 +58,7 @@ impl Context {
     pub(super) fn open(name: &str) -> io::Result<Self> {
         let list = DeviceList::new()?;
         let verbs = list.verbs;
-        let Some((listed, device)) = list.iter().find(|(listed, _)| listed.name().as_str() == name)
-        else {
+        let Some((listed, device)) = list.iter().find(|(listed, _)| listed.name() == name) else {
             let text = format!("Linux has no RDMA device named {name}");
             return Err(io::Error::new(io::ErrorKind::NotFound, text));
         };
@@ -78,7 +77,7 @@ impl Context {
         Ok(Self {
             verbs,
             ops,
-            name: listed.name(),
+            name: listed.name,
             node_name: text(&device.dev_name),
             is_infiniband: device.transport_type == IBV_TRANSPORT_IB,
             raw,

@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering;
 
 use bareverbs::provider::Notice;
 use bareverbs::{
-    Arm, Cq, Error, EventKind, Instant, Port, PortChanges, Qp, QpAttr, Qpn, Result, Status,
-    XrcEvent,
+    Arm, Cq, Error, EventKind, Instant, Port, PortEvents, Qp, QpAttr, Qpn, Result, Status, XrcEvent,
 };
 
 use super::errno::{self, check};
@@ -133,11 +132,11 @@ impl RdmaCore {
         };
         let notice = match event.event_type {
             IBV_EVENT_PORT_ERR => Some(Notice::PortDown(port())),
-            IBV_EVENT_PORT_ACTIVE => changed(PortChanges::STATE),
-            IBV_EVENT_SM_CHANGE | IBV_EVENT_CLIENT_REREGISTER => changed(PortChanges::MANAGEMENT),
-            IBV_EVENT_LID_CHANGE => changed(PortChanges::LID),
-            IBV_EVENT_GID_CHANGE => changed(PortChanges::GID),
-            IBV_EVENT_PKEY_CHANGE => changed(PortChanges::PARTITION),
+            IBV_EVENT_PORT_ACTIVE => changed(PortEvents::STATE),
+            IBV_EVENT_SM_CHANGE | IBV_EVENT_CLIENT_REREGISTER => changed(PortEvents::SM),
+            IBV_EVENT_LID_CHANGE => changed(PortEvents::LID),
+            IBV_EVENT_GID_CHANGE => changed(PortEvents::GID),
+            IBV_EVENT_PKEY_CHANGE => changed(PortEvents::PKEY),
             IBV_EVENT_SRQ_ERR => of_srq(EventKind::SrqError),
             IBV_EVENT_SRQ_LIMIT_REACHED => of_srq(EventKind::SrqLimitReached),
             IBV_EVENT_CQ_ERR => {
@@ -149,7 +148,7 @@ impl RdmaCore {
                 )
             }
             IBV_EVENT_DEVICE_FATAL if self.context.is_disowned() => return self.on_disowned(),
-            IBV_EVENT_DEVICE_FATAL => Some(Notice::PortChanged(Port::FIRST, PortChanges::FATAL)),
+            IBV_EVENT_DEVICE_FATAL => Some(Notice::PortChanged(Port::FIRST, PortEvents::FATAL)),
             other => qp_event(other).and_then(|(kind, xrc)| {
                 let (qp_type, qp_num, qp_context) = qp();
                 if qp_type == IBV_QPT_XRC_RECV {

@@ -11,14 +11,14 @@ use super::ffi::{Verbs, ibv_device};
 /// A device that [`open`](super::open) can be asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ListedDevice {
-    name: Text,
+    pub(super) name: Text,
     node_guid: Guid,
 }
 
 impl ListedDevice {
     /// Linux's name for it, such as `mlx5_0`.
-    pub const fn name(&self) -> Text {
-        self.name
+    pub fn name(&self) -> &str {
+        self.name.as_str()
     }
 
     /// The adapter's GUID.

@@ -7,7 +7,7 @@
 //! use bareverbs_shim::rdma_core;
 //!
 //! for listed in rdma_core::devices()? {
-//!     let (device, _descriptor) = rdma_core::open(listed.name().as_str(), &Capacity::host())?;
+//!     let (device, _descriptor) = rdma_core::open(listed.name(), &Capacity::host())?;
 //!     println!("{}: {:?}", listed.name(), device.query_port(Port::FIRST)?.state());
 //! }
 //! # Ok::<(), std::io::Error>(())

@@ -17,7 +17,7 @@
 //! b.post_recv(b_qp, room, 0).map_err(Refused::discard)?;
 //! a.post_send(a_qp, Request::send(message)).map_err(Refused::discard)?;
 //! let mut received = fabric.run_until([&mut a, &mut b], |[_, b]| b.poll_cq(b_cq))?;
-//! assert_eq!(*received.buffer().unwrap(), [7; 50_000]);
+//! assert_eq!(*received.take_buffer().unwrap(), [7; 50_000]);
 //! # Ok::<(), bareverbs::Error>(())
 //! ```
 

@@ -82,7 +82,7 @@ impl IommuDma {
         // SAFETY: the caller keeps the memory valid, and the card's keys keep it from the rest of the
         // first and last pages.
         match unsafe {
-            self.function.container.map(pages, addresses.start, direction == Direction::Both)
+            self.function.container.map(pages, addresses.start, direction != Direction::ToDevice)
         } {
             Ok(()) => {
                 let bus = BusAddr::new(addresses.start).offset(lead);

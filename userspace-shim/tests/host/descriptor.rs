@@ -37,7 +37,7 @@ fn it_is_quiet_until_a_post_or_a_frame() -> io::Result<()> {
     a.device.poll_now();
     assert!(becomes_readable(&b.device, LONG));
     settle(&mut b.device);
-    assert_eq!(&*b.device.poll_cq(b.queues.cq)?.unwrap().buffer().unwrap(), b"hi");
+    assert_eq!(&*b.device.poll_cq(b.queues.cq)?.unwrap().take_buffer().unwrap(), b"hi");
     Ok(())
 }
 
@@ -89,7 +89,7 @@ fn tokio_drives_both_ends_by_edges_on_one_thread() -> io::Result<()> {
             for _ in 0..2 {
                 let mut done = wait(&mut device, |device| device.poll_cq(queues.cq)).await?;
                 done.result()?;
-                assert!(*done.buffer().unwrap() == vec![round; LEN]);
+                assert!(*done.take_buffer().unwrap() == vec![round; LEN]);
             }
         }
         Ok(device.into_inner())

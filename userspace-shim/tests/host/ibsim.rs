@@ -101,7 +101,7 @@ fn a_request_that_nobody_answers_comes_back_as_a_timeout() {
 #[test]
 #[ignore = "needs ibsim; `cargo xtask test` runs it"]
 fn the_administrator_gives_node_records_and_takes_a_join_and_a_leave() {
-    let (mut device, agent) = open(&AgentConfig::new(Class::ADMINISTRATION, 2).with_rmpp());
+    let (mut device, agent) = open(&AgentConfig::new(Class::ADMINISTRATION, 2).with_rmpp(true));
     let (port, gid) = (device.query_port(ONE).unwrap(), device.query_gid(ONE, 0).unwrap());
     let manager = MadAddress::by_lid(ONE, port.sm_lid());
     let mut ask = |request: SaMad| exchange(&mut device, agent, &manager, request.bytes());

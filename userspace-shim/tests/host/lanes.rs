@@ -35,15 +35,19 @@ fn next(lane: &mut Lane) -> Completion {
 #[ignore = "needs Soft-RoCE; `cargo xtask test` runs it in the guest"]
 fn a_lane_outlives_its_device() {
     let (mut device, pd, cq, qp) = looped();
-    let (mut lane, mut room) = (device.detach(cq, &[]).unwrap(), device.allocate(pd, 4).unwrap());
+    let (mut lane, mut room) =
+        (device.detach_lane(cq, &[]).unwrap(), device.allocate(pd, 4).unwrap());
     room.copy_from_slice(b"mine");
     lane.post_recv(qp, room, 0).unwrap();
     drop(device);
     let mut flushed = next(&mut lane);
     assert_eq!(flushed.status(), Status::Flushed);
-    lane.post_send(qp, Request::send(flushed.buffer().unwrap())).unwrap();
+    lane.post_send(qp, Request::send(flushed.take_buffer().unwrap())).unwrap();
     let mut flushed = next(&mut lane);
-    assert_eq!((flushed.status(), &*flushed.buffer().unwrap()), (Status::Flushed, &b"mine"[..]));
+    assert_eq!(
+        (flushed.status(), &*flushed.take_buffer().unwrap()),
+        (Status::Flushed, &b"mine"[..])
+    );
     assert_eq!(lane.poll_cq().unwrap_err().status(), Status::Cancelled);
 }
 
@@ -56,11 +60,11 @@ fn windows_stay_with_the_device() {
     let memory = device.expose(buffer, Access::BIND_WINDOW).unwrap();
     let key = device.bind_window(qp, window, memory, Access::REMOTE_READ, 0).unwrap().rkey();
     device.wait_completion(cq, LONG).unwrap().result().unwrap();
-    assert_eq!(device.detach(cq, &[]).unwrap_err().status(), Status::Busy);
+    assert_eq!(device.detach_lane(cq, &[]).unwrap_err().status(), Status::Busy);
 
     device.post_send(qp, Request::invalidate(key)).unwrap();
     device.wait_completion(cq, LONG).unwrap().result().unwrap();
-    let mut lane = device.detach(cq, &[]).unwrap();
+    let mut lane = device.detach_lane(cq, &[]).unwrap();
     let refused = lane.post_send(qp, Request::invalidate(key)).unwrap_err();
     assert_eq!(refused.error().status(), Status::NotSupported);
 }

@@ -16,11 +16,11 @@ const _: () = {
 fn the_listed_adapter_opens_on_loopback_by_name_and_by_guid() -> io::Result<()> {
     let (network, listed) = (Network::new()?, devices()?.remove(0));
     assert_eq!(listed.name(), "bareverbs0");
-    let (options, text) = (network.options()?, listed.guid().to_string());
-    for selector in [listed.name().into(), listed.guid().into(), text.as_str().into()] {
+    let (options, text) = (network.options()?, listed.node_guid().to_string());
+    for selector in [listed.name().into(), listed.node_guid().into(), text.as_str().into()] {
         let selector: bareverbs::DeviceSelector<'_> = selector;
         let device = options.open(selector)?;
-        assert_eq!(device.query_device()?.node_guid(), listed.guid());
+        assert_eq!(device.query_device()?.node_guid(), listed.node_guid());
         assert_eq!(device.query_gid(Port::FIRST, 1)?, Gid::from(A));
     }
     Ok(())
@@ -31,8 +31,8 @@ fn the_options_set_the_address_and_the_capacity() -> io::Result<()> {
     let network = Network::new()?;
     let options = network.options()?.with_address(B).with_capacity(Capacity::new().with_qps(3));
     let attr = options.open(SOFTWARE_ADAPTER)?.query_device()?;
-    assert_eq!((attr.max_qps(), attr.node_guid()), (3, options.devices()?[0].guid()));
-    assert_ne!(attr.node_guid(), devices()?[0].guid());
+    assert_eq!((attr.max_qps(), attr.node_guid()), (3, options.devices()?[0].node_guid()));
+    assert_ne!(attr.node_guid(), devices()?[0].node_guid());
     Ok(())
 }
 

@@ -81,7 +81,7 @@ fn echo() -> io::Result<()> {
             return Ok(());
         }
         let len = received.byte_len();
-        queues.send(&mut device, &received.buffer().unwrap()[..len])?;
+        queues.send(&mut device, &received.take_buffer().unwrap()[..len])?;
         device.wait_completion(queues.cq, LONG).map(drop)?;
     }
 }
@@ -99,7 +99,7 @@ fn check_echo(device: &mut HostDevice, queues: Queues, len: usize) -> Result<()>
     for _ in 0..2 {
         let mut done = device.wait_completion(queues.cq, LONG)?;
         done.result()?;
-        assert!(*done.buffer().unwrap() == *message);
+        assert!(*done.take_buffer().unwrap() == *message);
     }
     Ok(())
 }
@@ -246,7 +246,7 @@ fn a_request_finds_its_agent_and_the_response_its_asker() -> Result<()> {
     let _ = asker.wait_mad(agent, &mut mad, LONG)?;
     assert_eq!(Header::of(&mad)?.modifier(), 77);
 
-    server.unregister_agent(getter)?;
+    server.destroy_agent(getter)?;
     bystander.register_agent(Port::FIRST, &serves(Method::GET)).map(drop)
 }
 

@@ -13,7 +13,8 @@ use zerocopy::IntoBytes;
 const ONE: Port = Port::FIRST;
 const LONG: Duration = Duration::from_secs(20);
 const CLASS: Class = Class::new(0x32);
-const CLIENT: AgentConfig = AgentConfig::new(CLASS, 1).with_oui(Oui::new(0x12_3456)).with_rmpp();
+const CLIENT: AgentConfig =
+    AgentConfig::new(CLASS, 1).with_oui(Oui::new(0x12_3456)).with_rmpp(true);
 const SERVER: AgentConfig = CLIENT.with_methods(Methods::NONE.with(Method::GET));
 /// The bytes before a message's data.
 const HEADERS_LEN: usize = 40;
@@ -63,7 +64,7 @@ fn linux_carries_short_and_long_transactions_and_reports_a_timeout() {
         assert!(
             matches!(outcome, Ok(Received::Failed { error, .. }) if error.status() == Status::Timeout)
         );
-        far.unregister_agent(server).unwrap();
+        far.destroy_agent(server).unwrap();
         devices.reverse();
     }
 }

@@ -50,7 +50,7 @@ fn futures_need_no_runner_but_the_thread() -> io::Result<()> {
 
     b.with(|device| theirs.receive(device, 5))?;
     let send = || a.with(|device| ours.send(device, b"hello")).unwrap();
-    assert_eq!(*woken_by(b.completion(theirs.cq), send)?.buffer().unwrap(), *b"hello");
+    assert_eq!(*woken_by(b.completion(theirs.cq), send)?.take_buffer().unwrap(), *b"hello");
     woken_by(b.disconnected(passive), || a.with(|device| device.disconnect(active)).unwrap())?;
     Ok(())
 }
@@ -69,7 +69,7 @@ fn a_peer_writes_and_reads_while_the_program_does_nothing() -> io::Result<()> {
         a.device.post_send(a.queues.qp, request).map_err(Refused::discard)?;
         let mut done = a.device.wait_completion(a.queues.cq, LONG)?;
         done.result()?;
-        assert!(done.buffer().unwrap().iter().all(|&byte| byte == 0xa5));
+        assert!(done.take_buffer().unwrap().iter().all(|&byte| byte == 0xa5));
     }
     Ok(())
 }
@@ -81,7 +81,7 @@ fn a_post_goes_out_with_no_further_call() -> io::Result<()> {
     let (device, message) = (a.device.into_threaded()?, vec![3; 2 << 20]);
     b.queues.receive(&mut b.device, message.len())?;
     device.with(|device| a.queues.send(device, &message))?;
-    assert!(*b.device.wait_completion(b.queues.cq, LONG)?.buffer().unwrap() == message);
+    assert!(*b.device.wait_completion(b.queues.cq, LONG)?.take_buffer().unwrap() == message);
     Ok(())
 }
 
@@ -113,7 +113,7 @@ fn threads_that_wait_on_one_cq_get_each_completion_once() -> io::Result<()> {
             let receive = |_| {
                 device.with(|device| queues.receive(device, 4)).unwrap();
                 let start = Instant::now();
-                let bytes = device.wait_completion(queues.cq, LONG).unwrap().buffer().unwrap();
+                let bytes = device.wait_completion(queues.cq, LONG).unwrap().take_buffer().unwrap();
                 assert!(start.elapsed() < LONG, "a wake-up was lost");
                 u32::from_le_bytes(bytes[..].try_into().unwrap())
             };

@@ -125,7 +125,7 @@ fn constants_reach_a_large_unaligned_region() -> io::Result<()> {
     for _ in 0..2 {
         let mut done = device.wait_completion(cq, LONG)?;
         done.result()?;
-        arrived.extend(done.buffer().map(|buffer| buffer.to_vec()));
+        arrived.extend(done.take_buffer().map(|buffer| buffer.to_vec()));
     }
     assert!(arrived == [&CONSTANT[2..]] && room.iter().all(|&byte| byte == 0));
     Ok(())

@@ -22,9 +22,9 @@ fn a_wait_that_times_out_loses_nothing() -> io::Result<()> {
     assert!(start.elapsed() >= SHORT);
     assert_eq!(io::Error::from(timeout).kind(), ErrorKind::TimedOut);
 
-    assert_eq!(&*b.device.wait_completion(b.queues.cq, LONG)?.buffer().unwrap(), b"late");
+    assert_eq!(&*b.device.wait_completion(b.queues.cq, LONG)?.take_buffer().unwrap(), b"late");
     let mut sent = a.device.wait_completion(a.queues.cq, Duration::MAX)?;
-    assert_eq!((sent.status(), &*sent.buffer().unwrap()), (Status::Success, &b"late"[..]));
+    assert_eq!((sent.status(), &*sent.take_buffer().unwrap()), (Status::Success, &b"late"[..]));
     Ok(())
 }
 

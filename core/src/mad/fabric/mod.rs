@@ -15,7 +15,7 @@
 //!     while walker.advance(device, agent)?.is_pending() {
 //!         device.poll(clock());
 //!     }
-//!     device.unregister_agent(agent)?;
+//!     device.destroy_agent(agent)?;
 //!     Ok(walker.fabric().nodes().len())
 //! }
 //! ```

@@ -1,7 +1,7 @@
 //! The local agent's answers about performance.
 
 use super::{Refusal, UNSUPPORTED};
-use crate::mad::perf::{ClassPortInfo, Counters, ExtendedCounters, PerfMad, PortCounters};
+use crate::mad::perf::{ClassPortInfo, CounterMask, ExtendedCounters, PerfMad, PortCounters};
 use crate::mad::{Header, Method, Payload};
 use crate::{Port, Provider, Result, ports};
 
@@ -38,7 +38,7 @@ pub(super) fn answer<P: Provider + ?Sized>(
         ExtendedCounters::ATTRIBUTE => {
             let asked: ExtendedCounters = request.read()?;
             // The first four are the last four of the narrow ones, in the same order.
-            let selected = Counters::from_bits_retain(asked.selected() << 12);
+            let selected = CounterMask::from_bits_retain(asked.selected() << 12);
             let (_, traffic) = read(provider, asked.port(), is_set.then_some(selected))?;
             request.response(&traffic.with_port(asked.port()).with_selected(asked.selected()))
         }
@@ -49,7 +49,7 @@ pub(super) fn answer<P: Provider + ?Sized>(
 fn read<P: Provider + ?Sized>(
     provider: &mut P,
     port: Port,
-    reset: Option<Counters>,
+    reset: Option<CounterMask>,
 ) -> Result<(PortCounters, ExtendedCounters)> {
     ports::check_port(provider, port)?;
     reset.into_iter().try_for_each(|which| provider.reset_port_counters(port, which))?;

@@ -6,7 +6,7 @@ use crate::mad::layout::{bits, structure};
 
 flags! {
     /// Some of the [`PortCounters`]. Each bit is named for its counter.
-    pub struct Counters: u16 {
+    pub struct CounterMask: u16 {
         /// `symbol_errors`.
         const SYMBOL_ERRORS = 1;
         /// `link_recoveries`.
@@ -42,7 +42,7 @@ flags! {
     }
 }
 
-bits!(Counters, u16, |raw| Counters::from_bits_retain(raw), |value| value.bits(););
+bits!(CounterMask, u16, |raw| CounterMask::from_bits_retain(raw), |value| value.bits(););
 
 structure! {
     /// A port's errors and traffic. Each counter stops at its top.
@@ -50,7 +50,7 @@ structure! {
         /// Whose they are.
         port, with_port: Port, 8 + 8;
         /// Those that a set resets.
-        selected, with_selected: Counters, 16 + 16;
+        selected, with_selected: CounterMask, 16 + 16;
         /// Bad symbols on its lanes.
         symbol_errors, with_symbol_errors: u16, 32 + 16;
         /// Times that its link recovered from an error.

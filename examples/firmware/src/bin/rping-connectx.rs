@@ -23,7 +23,7 @@ fn main() -> ! {
 /// Dropping the device shuts the card down.
 fn run(mtu: u16, task: Task) -> Result<()> {
     let CardBoard { hca, dma, seed } = unwrap!(CardBoard::take());
-    let (config, arena) = (CONFIG.with_link_mtu(mtu), Arena::new(unwrap!(ARENA.take()))?);
+    let (config, arena) = (CONFIG.with_link_mtu(mtu), Arena::new(ARENA.take()?)?);
     let mut device = bareverbs_mlx5::open(hca, dma, Delay, ADDRESS, seed, &config, arena)?;
     task.run(&mut device).inspect_err(|_| {
         let card = device.view();

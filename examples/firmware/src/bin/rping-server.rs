@@ -39,7 +39,7 @@ fn log(failure: Error) {
 /// Not inlined, so that the stack that it needs is free again afterwards.
 #[inline(never)]
 fn open() -> Result<Device<Adapter<Nic>>> {
-    let (board, arena) = (unwrap!(Board::take(MTU)), Arena::new(unwrap!(ARENA.take()))?);
+    let (board, arena) = (unwrap!(Board::take(MTU)), Arena::new(ARENA.take()?)?);
     bareverbs_roce::open(board.nic, ADDRESS, board.seed, &CONFIG, arena)
 }
 

@@ -22,6 +22,6 @@ fn main() -> ! {
 
 fn run(mtu: u16, task: Task) -> Result<()> {
     let board = unwrap!(Board::take(mtu.into()));
-    let arena = Arena::new(unwrap!(ARENA.take()))?;
+    let arena = Arena::new(ARENA.take()?)?;
     task.run(&mut bareverbs_roce::open(board.nic, ADDRESS, board.seed, &CONFIG, arena)?)
 }

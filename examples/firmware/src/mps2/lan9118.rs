@@ -85,7 +85,7 @@ impl Nic {
         if !Self::MTUS.contains(&mtu) {
             return Err(Error::Mtu(mtu));
         }
-        let frame = FRAME.take().ok_or(Error::Taken)?;
+        let frame = FRAME.take().or(Err(Error::Taken))?;
         if BYTE_TEST.read() != BYTE_TEST_PATTERN {
             return Err(Error::Device("the LAN9118"));
         }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use bareverbs::provider::Notice;
-use bareverbs::{Arm, EventKind, Instant, Port, PortChanges, Result};
+use bareverbs::{Arm, EventKind, Instant, Port, PortEvents, Result};
 
 use super::state::Driver;
 use crate::card::{CardEvent, Number, QpEvent};
@@ -21,7 +21,7 @@ impl Driver<'_> {
     pub(super) fn poll(mut self, now: Instant, notify: Notify<'_>) -> Option<Instant> {
         let deadline = self.run(now, notify).ok();
         if deadline.is_none() && !core::mem::replace(&mut self.state.has_reported_failure, true) {
-            notify(Notice::PortChanged(Port::FIRST, PortChanges::FATAL));
+            notify(Notice::PortChanged(Port::FIRST, PortEvents::FATAL));
         }
         deadline
     }
@@ -59,7 +59,7 @@ impl Driver<'_> {
                 CardEvent::Forgotten => true,
                 CardEvent::Port { went_down } => {
                     self.state.port.refresh(self.card);
-                    let changed = Notice::PortChanged(Port::FIRST, PortChanges::STATE);
+                    let changed = Notice::PortChanged(Port::FIRST, PortEvents::STATE);
                     notify(if went_down { Notice::PortDown(Port::FIRST) } else { changed });
                     true
                 }

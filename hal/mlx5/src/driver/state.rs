@@ -1,6 +1,6 @@
 //! What the driver keeps of a device's objects, besides their rings.
 
-use bareverbs::{Arena, Capacity, Cq, PortChanges, Qp, Result, Srq, Text};
+use bareverbs::{Arena, Capacity, Cq, PortEvents, Qp, Result, Srq, Text};
 use bareverbs_hal::Random;
 
 use super::qps::QpRecord;
@@ -30,7 +30,7 @@ pub(super) struct State {
     /// The interface's, when paths were last given their MAC addresses.
     pub(super) epoch: u32,
     /// What the next poll has to report.
-    pub(super) changes: PortChanges,
+    pub(super) changes: PortEvents,
     pub(super) has_reported_failure: bool,
     pub(super) lanes: u32,
 }
@@ -76,7 +76,7 @@ impl State {
             qp_numbers: Directory::new(arena, capacity.qps())?,
             srq_numbers: Directory::new(arena, capacity.srqs())?,
             epoch: 0,
-            changes: PortChanges::empty(),
+            changes: PortEvents::empty(),
             has_reported_failure: false,
             lanes: 0,
         })

@@ -5,7 +5,7 @@
 use core::fmt;
 
 use bareverbs::provider::View;
-use bareverbs::{Error, PortChanges, Result};
+use bareverbs::{Error, Port, PortEvents, Result, Status};
 use bareverbs_hal::{Dma, Hca, HostAddress, MacAddr};
 use embedded_hal::delay::DelayNs;
 
@@ -62,10 +62,13 @@ impl ConnectXView<'_> {
     ///
     /// `AddressInUse` if the port has it, `InsufficientResources` if it has as many as the card or
     /// [`Config::with_addresses`](crate::Config::with_addresses) allows, and `InvalidParameter` for an
-    /// address that no single host can have.
-    pub fn add_address(&mut self, address: impl Into<HostAddress>) -> Result<u32> {
+    /// address that no single host can have, or any port but the first.
+    pub fn add_address(&mut self, port: Port, address: impl Into<HostAddress>) -> Result<u32> {
+        if port != Port::FIRST {
+            return Err(Error::new(Status::InvalidParameter, "port"));
+        }
         let index = self.0.state.port.add_address(self.0.card, address.into())?;
-        self.0.state.changes |= PortChanges::GID;
+        self.0.state.changes |= PortEvents::GID;
         Ok(u32::try_from(index).unwrap_or(u32::MAX))
     }
 }

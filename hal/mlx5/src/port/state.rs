@@ -29,7 +29,7 @@ impl Port {
     pub(crate) const fn bytes(config: &Config) -> usize {
         config
             .interface
-            .bytes()
+            .arena_bytes()
             .saturating_add(Ethernet::bytes(config))
             .saturating_add(Channel::BYTES)
     }

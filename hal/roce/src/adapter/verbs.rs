@@ -5,12 +5,12 @@
 use core::net::IpAddr;
 
 use bareverbs::mad::MAD_LEN;
-use bareverbs::mad::perf::{Counters, ExtendedCounters, PortCounters};
+use bareverbs::mad::perf::{CounterMask, ExtendedCounters, PortCounters};
 use bareverbs::provider::{Location, Notice, Object, ProviderData, Tenancy};
 use bareverbs::raw::Keys;
 use bareverbs::{
     AddressVector, Ah, Cq, DeviceAttr, DeviceChange, DeviceMask, Error, Gid, Guid, Instant, Lid,
-    MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, PortChanges, Provider, Qp, QpAttr,
+    MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, PortEvents, Provider, Qp, QpAttr,
     QpConfig, QpMask, QpType, Qpn, RegionAttr, Result, Rkey, Srq, SrqAttr, Status, WindowAttr,
     WindowType,
 };
@@ -78,7 +78,7 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
         self.engine.ports.get(port).map(|port| port.tally.read())
     }
 
-    fn reset_port_counters(&mut self, port: Port, which: Counters) -> Result<()> {
+    fn reset_port_counters(&mut self, port: Port, which: CounterMask) -> Result<()> {
         self.engine.ports.get_mut(port).map(|port| port.tally.reset(which))
     }
 
@@ -270,7 +270,7 @@ impl Engine {
         let port = ports.get_mut(port)?;
         let entry = port.pkeys.get_mut(usize::from(index));
         *entry.ok_or(Error::new(Status::InvalidParameter, "index"))? = pkey;
-        port.changes |= PortChanges::PARTITION;
+        port.changes |= PortEvents::PKEY;
         qps.iter_mut().for_each(|qp| qp.refresh_pkey(ports));
         Ok(())
     }

@@ -5,7 +5,7 @@
 use core::net::IpAddr;
 
 use bareverbs::provider::View;
-use bareverbs::{Pkey, Port, PortChanges, Result};
+use bareverbs::{Pkey, Port, PortEvents, Result};
 use bareverbs_hal::{HostAddress, Link};
 
 use super::state::Adapter;
@@ -59,7 +59,7 @@ impl<'a, L, const PORTS: usize> AdapterView<'a, L, PORTS> {
     pub fn add_address(&mut self, port: Port, address: impl Into<HostAddress>) -> Result<u32> {
         let port = self.0.engine.ports.get_mut(port)?;
         let slot = port.interface.add_address(address.into())?;
-        port.changes |= PortChanges::GID;
+        port.changes |= PortEvents::GID;
         Ok(u32::try_from(slot).unwrap_or(u32::MAX))
     }
 
@@ -71,7 +71,7 @@ impl<'a, L, const PORTS: usize> AdapterView<'a, L, PORTS> {
     /// `InvalidAddress` if the port does not have it.
     pub fn remove_address(&mut self, port: Port, ip: IpAddr) -> Result<()> {
         let port = self.0.engine.ports.get_mut(port)?;
-        port.interface.remove_address(ip).map(|()| port.changes |= PortChanges::GID)
+        port.interface.remove_address(ip).map(|()| port.changes |= PortEvents::GID)
     }
 
     /// Sets an entry of a port's P_Key table, also for the QPs that have it. 0 empties it.

@@ -5,7 +5,7 @@ use core::net::IpAddr;
 use bareverbs::provider::{Block, Notice};
 use bareverbs::{
     Arena, Error, Gid, Guid, LinkLayer, Mtu, Pkey, Port, PortAttr, PortCapabilities, PortChange,
-    PortChanges, PortMask, PortState, Result, Status,
+    PortEvents, PortMask, PortState, Result, Status,
 };
 use bareverbs_hal::{HostAddress, Icrc, Interface, Link};
 
@@ -31,7 +31,7 @@ impl Ports {
     pub(crate) const fn bytes(config: &Config) -> usize {
         let each = config
             .interface
-            .bytes()
+            .arena_bytes()
             .saturating_add(Arena::bytes_for::<Pkey>(config.pkeys as usize));
         Arena::bytes_for::<Option<EthernetPort>>(config.ports)
             .saturating_add(each.saturating_mul(config.ports))
@@ -103,7 +103,7 @@ pub(crate) struct EthernetPort {
     pub(crate) mtu: Mtu,
     pub(crate) pkeys: Block<Pkey>,
     /// What the next poll reports.
-    pub(crate) changes: PortChanges,
+    pub(crate) changes: PortEvents,
     /// The slot of the program's QP 1, if it has one here.
     pub(crate) gsi_qp: Option<usize>,
     /// The slot of the raw Ethernet QP that receives here, if any does.
@@ -137,7 +137,7 @@ impl EthernetPort {
             is_shut_down: false,
             mtu: mtu.ok_or(Error::new(Status::InvalidParameter, "the link's MTU is below 352"))?,
             pkeys: arena.block(config.pkeys.into(), pkey)?,
-            changes: PortChanges::empty(),
+            changes: PortEvents::empty(),
             gsi_qp: None,
             raw_qp: None,
             tally: Tally::default(),
@@ -241,7 +241,7 @@ impl EthernetPort {
                 notify(Notice::PortDown(self.number));
             }
             (false, true) => {
-                self.changes |= PortChanges::STATE;
+                self.changes |= PortEvents::STATE;
                 self.interface.announce();
             }
             _ => {}

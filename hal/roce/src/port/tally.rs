@@ -1,6 +1,6 @@
 //! What a port counts for performance management.
 
-use bareverbs::mad::perf::{Counters, ExtendedCounters, PortCounters};
+use bareverbs::mad::perf::{CounterMask, ExtendedCounters, PortCounters};
 
 /// RoCE packets in one direction, and the bytes of their frames.
 #[derive(Default)]
@@ -41,14 +41,14 @@ impl Tally {
         (errors, traffic)
     }
 
-    pub(crate) fn reset(&mut self, which: Counters) {
-        clear(&mut self.sent.bytes, which.contains(Counters::SENT_WORDS));
-        clear(&mut self.received.bytes, which.contains(Counters::RECEIVED_WORDS));
-        clear(&mut self.sent.packets, which.contains(Counters::SENT_PACKETS));
-        clear(&mut self.received.packets, which.contains(Counters::RECEIVED_PACKETS));
-        clear(&mut self.receive_errors, which.contains(Counters::RECEIVE_ERRORS));
-        clear(&mut self.wrong_partitions, which.contains(Counters::RECEIVE_CONSTRAINT_ERRORS));
-        clear(&mut self.link_downs, which.contains(Counters::LINK_DOWNS));
+    pub(crate) fn reset(&mut self, which: CounterMask) {
+        clear(&mut self.sent.bytes, which.contains(CounterMask::SENT_WORDS));
+        clear(&mut self.received.bytes, which.contains(CounterMask::RECEIVED_WORDS));
+        clear(&mut self.sent.packets, which.contains(CounterMask::SENT_PACKETS));
+        clear(&mut self.received.packets, which.contains(CounterMask::RECEIVED_PACKETS));
+        clear(&mut self.receive_errors, which.contains(CounterMask::RECEIVE_ERRORS));
+        clear(&mut self.wrong_partitions, which.contains(CounterMask::RECEIVE_CONSTRAINT_ERRORS));
+        clear(&mut self.link_downs, which.contains(CounterMask::LINK_DOWNS));
     }
 }
 

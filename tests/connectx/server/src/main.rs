@@ -58,7 +58,7 @@ fn open_link(args: &Args) -> Result<HostLink> {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let options = Options { manages_eswitch: args.manages_eswitch, ..Options::default() };
+    let options = Options::default().with_eswitch_manager(args.manages_eswitch);
     let model = Model::new(open_link(&args)?, options);
     let runner = Arc::new(Runner::new(model, args.commands.map(File::create).transpose()?));
     let server = Device::listen(&args.socket)?;

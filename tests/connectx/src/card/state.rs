@@ -36,14 +36,31 @@ const BOOT_TIME: Duration = Duration::from_millis(10);
 /// What kind of card it is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// It reports `eswitch_manager`, and then takes unicast frames only for the L2 table's addresses.
-    pub manages_eswitch: bool,
-    /// Its [`Iommu`](crate::Iommu) maps no two pages of a program's memory next to each other.
-    pub scatters_pages: bool,
+    pub(crate) manages_eswitch: bool,
+    pub(crate) scatters_pages: bool,
+}
+
+impl Options {
+    /// Sets whether it reports `eswitch_manager`, and so takes unicast frames only for the L2 table's
+    /// addresses.
+    #[must_use]
+    pub const fn with_eswitch_manager(mut self, manages_eswitch: bool) -> Self {
+        self.manages_eswitch = manages_eswitch;
+        self
+    }
+
+    /// Sets whether its [`Iommu`](crate::Iommu) maps no two pages of a program's memory next to each
+    /// other.
+    #[must_use]
+    pub const fn with_scattered_pages(mut self, scatters_pages: bool) -> Self {
+        self.scatters_pages = scatters_pages;
+        self
+    }
 }
 
 /// What a card holds, and has counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Summary {
     /// Whether it is between `ENABLE_HCA` and `DISABLE_HCA`.
     pub is_enabled: bool,

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use bareverbs_connectx_model::ifc::*;
-use bareverbs_connectx_model::{Options, Rule, Usage};
+use bareverbs_connectx_model::{Options, Rule};
 use bareverbs_hal::{Direction, Dma, PAGE_SIZE};
 use bareverbs_shim::sim::Fabric;
 
@@ -72,17 +72,16 @@ fn the_firmwares_pages_are_its_own() {
 
 #[test]
 fn the_iommu_scatters_counts_and_keeps_to_its_limits() {
-    let mut dma =
-        Host::powered(&Fabric::new(1), Options { scatters_pages: true, ..Options::default() }).dma;
+    let mut dma = Host::powered(&Fabric::new(1), Options::default().with_scattered_pages(true)).dma;
     let memory = vec![0u8; 3 * PAGE_SIZE];
     // SAFETY: the memory outlives its mapping, and is only read.
     let mapped = unsafe { dma.map(NonNull::from(&memory[..]), Direction::ToDevice) }.unwrap();
     let (first, len) = dma.run_at(&mapped, 0);
     assert_eq!(dma.run_at(&mapped, len), (first.offset(len + PAGE_SIZE), PAGE_SIZE));
-    assert_eq!(dma.usage(), Usage { pages: 1, mappings: 1 });
+    assert_eq!((dma.usage().pages, dma.usage().mappings), (1, 1));
     dma.limit_pages(2);
     assert!(dma.allocate(2).is_err() && dma.allocate(1).is_ok());
     // SAFETY: no card uses it.
     unsafe { dma.unmap(mapped) };
-    assert_eq!(dma.usage(), Usage { pages: 2, mappings: 0 });
+    assert_eq!((dma.usage().pages, dma.usage().mappings), (2, 0));
 }

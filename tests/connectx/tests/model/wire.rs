@@ -73,7 +73,7 @@ fn ipv6_arrives_only_on_the_vlan_of_its_address() {
 #[test]
 fn an_eswitch_manager_needs_its_mac_in_the_l2_table() {
     let mut pair = Pair::new();
-    pair.b = Node::with(&pair.fabric, Options { manages_eswitch: true, ..Options::default() });
+    pair.b = Node::with(&pair.fabric, Options::default().with_eswitch_manager(true));
     assert_eq!(pair.write(pair.b.mac, &[]), RETRY_EXCEEDED);
     let mut command = input(opcode::SET_L2_TABLE_ENTRY, &set_l2_table_entry_in::LAYOUT, &[], &[]);
     set_l2_table_entry_in::MAC_ADDRESS.within_mut(&mut command)[2..8]

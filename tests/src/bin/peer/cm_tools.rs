@@ -97,7 +97,7 @@ impl<'a> Tool<'a> {
         let sender = last.sender().context("a datagram has no sender")?;
         let named = last.immediate().map(Qpn::new);
         ensure!(named == Some(sender.qpn), "{sender:?} says that it is {named:?}");
-        let datagram = last.buffer().context("the buffer was withheld")?;
+        let datagram = last.take_buffer().context("the buffer was withheld")?;
         let ah = self.device.create_reply_ah(self.pd, &sender, &datagram)?;
         self.send_datagrams(node, Destination::new(ah, sender.qpn, Qkey::DEFAULT))?;
         println!("done");

@@ -15,7 +15,7 @@ const CLASS: Class = Class::new(0x30);
 const AGENT: AgentConfig = AgentConfig::new(CLASS, 1)
     .with_oui(Oui::new(0x12_3456))
     .with_methods(Methods::NONE.with(Method::GET).with(Method::SEND))
-    .with_rmpp()
+    .with_rmpp(true)
     .with_datagrams(1024);
 const HEADERS: usize = 40;
 const QUESTION: u8 = 3;

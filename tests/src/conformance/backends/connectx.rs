@@ -50,8 +50,10 @@ impl ConnectX {
 impl Backend for ConnectX {
     fn open(&mut self) -> Result<[End; 2]> {
         *self = Self::new(self.pairing);
-        let (plain, awkward) =
-            (Options::default(), Options { manages_eswitch: true, scatters_pages: true });
+        let (plain, awkward) = (
+            Options::default(),
+            Options::default().with_eswitch_manager(true).with_scattered_pages(true),
+        );
         Ok(match self.pairing {
             Pairing::Cards => [self.card(plain)?, self.card(awkward)?],
             Pairing::CardAsks => [self.card(awkward)?, self.software()?],

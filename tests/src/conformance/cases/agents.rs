@@ -34,7 +34,7 @@ define_cases!(
         {
             register(other)?;
         }
-        a.device.unregister_agent(first)?;
+        a.device.destroy_agent(first)?;
         a.device.register_agent(a.port, &serving(Method::GET))?;
     }
 
@@ -52,7 +52,7 @@ define_cases!(
             (CLIENT.with_oui(Oui::new(1 << 24)), InvalidParameter),
             (AgentConfig::new(CLASS, 1), InvalidParameterMix),
             (performance.with_oui(Oui::new(1)), InvalidParameterMix),
-            (performance.with_rmpp(), InvalidParameterMix),
+            (performance.with_rmpp(true), InvalidParameterMix),
             (
                 AgentConfig::new(Class::CONNECTION, 2)
                     .with_methods(Methods::NONE.with(Method::SEND)),
@@ -89,12 +89,12 @@ define_cases!(
         both_need(a, b, Capabilities::MANAGEMENT)?;
         let (gone, foreign) =
             (a.device.register_agent(a.port, &CLIENT)?, b.device.register_agent(b.port, &CLIENT)?);
-        a.device.unregister_agent(gone)?;
+        a.device.destroy_agent(gone)?;
         for agent in [gone, foreign] {
             let to = MadAddress::new(a.path_to(b));
             refused(a.device.send_mad(agent, &to, &request(40), Patience::NONE), InvalidHandle);
             refused(a.device.recv_mad(agent, &mut [0; MAD_LEN]), InvalidHandle);
-            refused(a.device.unregister_agent(agent), InvalidHandle);
+            refused(a.device.destroy_agent(agent), InvalidHandle);
         }
     }
 );

@@ -50,7 +50,10 @@ define_cases!(
         let parts = (a.buffer(b"he"), a.buffer(b"llo"));
         a.perform(b, Request::send_to(parts, to));
         let mut received = b.done(a);
-        assert_eq!(Grh::from_prefix(&received.buffer().unwrap()).unwrap().source(), a.ip.into());
+        assert_eq!(
+            Grh::from_prefix(&received.take_buffer().unwrap()).unwrap().source(),
+            a.ip.into()
+        );
         assert_eq!(received.bytes(), b"hello");
     }
 

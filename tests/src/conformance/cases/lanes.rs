@@ -14,7 +14,7 @@ use crate::conformance::harness::raw::{Region, connect_raw, send, unsignalled};
 fn detach_with(a: &mut End, b: &mut End, ahs: &[Ah]) -> Outcome<Lane> {
     needs(a, Capabilities::LANES)?;
     let is_answer = |outcome: &Result<_>| !matches!(outcome, Err(it) if it.status() == Pending);
-    Ok(until(a, b, "a lane", |a, _| Some(a.device.detach(a.cq, ahs)).filter(is_answer))?)
+    Ok(until(a, b, "a lane", |a, _| Some(a.device.detach_lane(a.cq, ahs)).filter(is_answer))?)
 }
 
 fn detach(a: &mut End, b: &mut End) -> Outcome<Lane> {
@@ -33,7 +33,7 @@ fn ends_with(lane: &mut Lane, a: &mut End, b: &mut End, status: Status) -> Box<C
 #[track_caller]
 fn moved(lane: &mut Lane, a: &mut End, b: &mut End) -> Vec<u8> {
     let mut done = ends_with(lane, a, b, Success);
-    let bytes = std::iter::from_fn(|| done.buffer()).flat_map(|buffer| buffer.to_vec());
+    let bytes = std::iter::from_fn(|| done.take_buffer()).flat_map(|buffer| buffer.to_vec());
     let mut bytes: Vec<_> = bytes.collect();
     bytes.truncate(done.byte_len());
     bytes
@@ -51,7 +51,7 @@ fn await_messages(lane: &mut Lane, a: &mut End, contexts: std::ops::Range<u64>) 
 fn flushes(lane: &mut Lane, a: &mut End, b: &mut End, contexts: std::ops::Range<u64>) {
     for context in contexts {
         let mut done = ends_with(lane, a, b, Flushed);
-        assert_eq!((done.context(), done.buffer().is_some()), (context, true));
+        assert_eq!((done.context(), done.take_buffer().is_some()), (context, true));
     }
 }
 
@@ -70,7 +70,7 @@ define_cases!(
         let answer = b.buffer(&back);
         b.perform(a, Request::send(answer));
         assert_bytes(&moved(&mut lane, a, b), &back);
-        a.device.attach(lane)?;
+        a.device.attach_lane(lane)?;
         a.reaches(b);
     }
 
@@ -96,7 +96,7 @@ define_cases!(
         let mut lane = detach(a, b)?;
         [b"2", b"3"].into_iter().for_each(|it| _ = b.perform(a, Request::send(Inline(it))));
         assert_eq!([(); 2].map(|()| moved(&mut lane, a, b)), [b"1", b"2"]);
-        a.device.attach(lane)?;
+        a.device.attach_lane(lane)?;
         b.perform(a, Request::send(Inline(b"4")));
         assert_eq!([(); 2].map(|()| a.message(b)), [b"3", b"4"]);
     }
@@ -107,9 +107,10 @@ define_cases!(
         a.tell(b, to, b"before");
         let mut lane = detach_with(a, b, &[to.ah()])?;
         let spare = a.device.create_cq(1)?;
-        refused(a.device.detach(spare, &[to.ah(); 2]), InvalidParameter);
-        let second = until(a, b, "a second lane", |a, _| a.device.detach(spare, &[to.ah()]).ok());
-        a.device.attach(second)?;
+        refused(a.device.detach_lane(spare, &[to.ah(); 2]), InvalidParameter);
+        let second =
+            until(a, b, "a second lane", |a, _| a.device.detach_lane(spare, &[to.ah()]).ok());
+        a.device.attach_lane(second)?;
         refused(lane.post_send(a.qp, Request::send_to(Inline(b"no"), other)), InvalidHandle);
         refused(a.device.destroy_ah(to.ah()), Busy);
         refused(a.device.modify_ah(to.ah(), &a.path_to(b)), Busy);
@@ -121,7 +122,7 @@ define_cases!(
         let back = b.destination(a);
         b.tell(a, back, b"back");
         assert_eq!(moved(&mut lane, a, b)[PREFIX..], *b"back");
-        a.device.attach(lane)?;
+        a.device.attach_lane(lane)?;
         a.tell(b, to, b"after");
         assert_eq!(b.datagram(a), b"after");
         a.device.destroy_ah(to.ah())?;
@@ -167,11 +168,11 @@ define_cases!(
         refused(a.device.create_qp(&config), Busy);
         refused(a.device.destroy_qp(a.qp), Busy);
         refused(a.device.destroy_cq(a.cq), Busy);
-        refused(a.device.detach(a.cq, &[]), Busy);
+        refused(a.device.detach_lane(a.cq, &[]), Busy);
         refused(lane.post_recv(b.qp, (), 0), InvalidHandle);
         refused(lane.raw().poll_cq(&mut []), InvalidParameterMix);
         assert_eq!(a.state(), QpState::Rts);
-        a.device.attach(refused(b.device.attach(lane), InvalidHandle))?;
+        a.device.attach_lane(refused(b.device.attach_lane(lane), InvalidHandle))?;
         a.reaches(b);
     }
 
@@ -179,8 +180,8 @@ define_cases!(
         needs(a, Capabilities::LANES)?;
         let second = a.device.create_cq(4)?;
         let qp = a.device.create_qp(&a.config(SIZES).with_recv_cq(second))?;
-        refused(a.device.detach(a.cq, &[]), InvalidParameterMix);
-        refused(a.device.detach(second, &[]), InvalidParameterMix);
+        refused(a.device.detach_lane(a.cq, &[]), InvalidParameterMix);
+        refused(a.device.detach_lane(second, &[]), InvalidParameterMix);
         a.device.destroy_qp(qp)?;
         drop(detach(a, b)?);
     }
@@ -189,7 +190,7 @@ define_cases!(
         needs(a, Capabilities::LANES | Capabilities::SRQ)?;
         let srq = a.device.create_srq(a.pd, &SrqAttr::new(4))?;
         a.device.create_qp(&a.config(SIZES).with_srq(srq))?;
-        refused(a.device.detach(a.cq, &[]), InvalidParameterMix);
+        refused(a.device.detach_lane(a.cq, &[]), InvalidParameterMix);
     }
 
     fn a_failed_request_flushes_the_rest_in_the_lane(a: &mut End, b: &mut End) {
@@ -197,11 +198,11 @@ define_cases!(
         connect(a, b);
         let (mut lane, theirs) = (detach(a, b)?, b.exposed(&[0], Access::REMOTE_READ));
         lane.post_send(a.qp, Request::write(a.buffer(&[1]), theirs.remote()))?;
-        assert!(ends_with(&mut lane, a, b, RemoteAccessError).buffer().is_some());
+        assert!(ends_with(&mut lane, a, b, RemoteAccessError).take_buffer().is_some());
         await_messages(&mut lane, a, 0..2)?;
         flushes(&mut lane, a, b, 0..2);
         b.breaks_with(a, EventKind::QpAccessError);
-        a.device.attach(lane)?;
+        a.device.attach_lane(lane)?;
         reset(a, b);
         connect(a, b);
         a.reaches(b);
@@ -215,7 +216,7 @@ define_cases!(
         flushes(&mut lane, a, b, 0..3);
         await_messages(&mut lane, a, 3..4)?;
         flushes(&mut lane, a, b, 3..4);
-        a.device.attach(lane)?;
+        a.device.attach_lane(lane)?;
     }
 
     fn a_peers_disconnection_flushes_to_the_lane(a: &mut End, b: &mut End) {
@@ -223,7 +224,7 @@ define_cases!(
         both_need(a, b, Capabilities::CONNECTIONS)?;
         let (listener, params) = (b.device.listen((b.ip, 0), 1)?, ConnectParams::new());
         let active = a.device.connect(a.qp, b.device.listener_address(listener)?, &params)?;
-        refused(a.device.detach(a.cq, &[]), Busy);
+        refused(a.device.detach_lane(a.cq, &[]), Busy);
         let passive = until(a, b, "a request", |_, b| b.device.next_request(listener).unwrap());
         b.device.accept(passive, b.qp, &params)?;
         let state = |end: &End, endpoint| end.device.endpoint(endpoint).unwrap().state();
@@ -235,7 +236,7 @@ define_cases!(
         b.device.disconnect(passive)?;
         flushes(&mut lane, a, b, 0..3);
         until(a, b, "the disconnection", |a, _| state(a, active).has_ended().then_some(()));
-        a.device.attach(lane)?;
+        a.device.attach_lane(lane)?;
         a.device.destroy_qp(a.qp)?;
     }
 
@@ -251,9 +252,10 @@ define_cases!(
             }
         };
         assert_eq!(error.status(), Cancelled);
-        a.device.attach(lane)?;
+        a.device.attach_lane(lane)?;
         done.extend(a.device.completions(a.cq).map(Result::unwrap));
-        let done = done.iter_mut().map(|it| (it.context(), it.status(), it.buffer().is_some()));
+        let done =
+            done.iter_mut().map(|it| (it.context(), it.status(), it.take_buffer().is_some()));
         assert_eq!(Vec::from_iter(done), Vec::from_iter((0..5).map(|n| (n, Flushed, true))));
     }
 

@@ -122,7 +122,7 @@ define_cases!(
         a.device.close();
         refused(a.device.create_pd(), DeviceRemoved);
         refused(a.device.allocate(a.pd, 8), DeviceRemoved);
-        let room = a.ends_with(b, Flushed).buffer().unwrap();
+        let room = a.ends_with(b, Flushed).take_buffer().unwrap();
         a.device.deregister(room)?;
         a.device.destroy_qp(a.qp)?;
         a.device.destroy_cq(a.cq)?;

@@ -71,7 +71,7 @@ define_cases!(
         let buffer = b.device.thaw(published)?;
         b.post_recv(buffer, 0);
         a.perform(b, Request::send(Inline(b"olds")));
-        let buffer = b.done(a).buffer().unwrap();
+        let buffer = b.done(a).take_buffer().unwrap();
         assert_unreadable(a, b, at);
         assert_eq!(*buffer, *b"olds");
     }

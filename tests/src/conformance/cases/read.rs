@@ -14,7 +14,7 @@ define_cases!(
             let request = Request::read(room, source.remote().offset(3));
             let mut read = a.perform(b, request.with_context(4));
             assert_eq!((read.opcode(), read.context(), read.byte_len()), (Opcode::Read, 4, len));
-            let mut room = read.buffer().unwrap();
+            let mut room = read.take_buffer().unwrap();
             room.reset_range();
             assert_bytes(&room, &framed(&bytes[3..][..len], 5));
         }

@@ -62,7 +62,7 @@ define_cases!(
         b.post_recv(room, 0);
         let message = a.buffer(&bytes);
         a.perform(b, Request::send(message));
-        let room = b.done(a).buffer().unwrap();
+        let room = b.done(a).take_buffer().unwrap();
         let exposed = b.device.expose(room, Access::REMOTE)?;
         assert_eq!(exposed.remote().address(), address);
         assert_bytes(&read(a, b, exposed.remote().offset(4000), 1000), &bytes[4000..]);

@@ -141,7 +141,7 @@ define_cases!(
             b.assert_status(sent.status(), RemoteInvalidRequest, (vague, RemoteOperationError));
             b.assert_status(received.status(), LocalLengthError, (vague, LocalOperationError));
             assert!(!sent.is_withheld());
-            let mut room = received.buffer().unwrap();
+            let mut room = received.take_buffer().unwrap();
             room.set_range(len..)?;
             assert_bytes(&room, &blank(8));
             assert_bytes(&b.ends_with(a, Flushed).bytes(), &blank(len + 1));

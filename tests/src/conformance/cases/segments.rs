@@ -44,7 +44,7 @@ define_cases!(
         connect(a, b);
         let (parts, room) = (cut(a, b"abcd", [0, 2, 2]), cut(b, &blank(4), [0, 4, 4]));
         b.post_recv(room, 0);
-        assert_eq!(a.perform(b, Request::send(parts)).segments().count(), 4);
+        assert_eq!(a.perform(b, Request::send(parts)).take_segments().count(), 4);
         assert_eq!(b.done(a).bytes(), b"abcd");
     }
 

@@ -21,7 +21,7 @@ fn check_send(a: &mut End, b: &mut End, len: usize, immediate: Option<u32>) {
     let mut received = b.done(a);
     assert_eq!((received.opcode(), received.context(), received.qp()), (Opcode::Recv, 2, b.qp));
     assert_eq!((received.byte_len(), received.immediate()), (len, immediate));
-    let mut room = received.buffer().unwrap();
+    let mut room = received.take_buffer().unwrap();
     room.reset_range();
     assert_bytes(&room, &framed(&bytes, 8));
 }

@@ -158,8 +158,9 @@ define_cases!(
         until(a, b, "the receive", |_, b| (b.device.peek_cq(b.cq) == Ok(1)).then_some(()));
         b.device.destroy_qp(b.qp)?;
         let left = b.device.destroy_srq(srq)?;
-        let mut left: Vec<_> =
-            left.map(|mut it| (it.context(), it.status(), it.buffer().unwrap().len())).collect();
+        let mut left: Vec<_> = left
+            .map(|mut it| (it.context(), it.status(), it.take_buffer().unwrap().len()))
+            .collect();
         left.sort_by_key(|left| left.0);
         assert_eq!(left, [1, 2, 3].map(|context| (context, Flushed, 3)));
         assert_eq!(b.message(a), b"one");

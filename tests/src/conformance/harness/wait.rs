@@ -87,7 +87,7 @@ pub(crate) struct Finished(Completion);
 impl Finished {
     /// The active bytes of its buffers, joined.
     pub(crate) fn bytes(mut self) -> Vec<u8> {
-        std::iter::from_fn(|| self.buffer()).flat_map(|buffer| buffer.to_vec()).collect()
+        std::iter::from_fn(|| self.take_buffer()).flat_map(|buffer| buffer.to_vec()).collect()
     }
 }
 
@@ -139,7 +139,7 @@ impl End {
     #[track_caller]
     pub(crate) fn message(&mut self, peer: &mut Self) -> Vec<u8> {
         let mut received = self.done(peer);
-        received.buffer().unwrap()[..received.byte_len()].to_vec()
+        received.take_buffer().unwrap()[..received.byte_len()].to_vec()
     }
 
     /// Checks that a message gets from here to `peer`.

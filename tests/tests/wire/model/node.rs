@@ -150,7 +150,7 @@ impl Model {
     /// Checks that a completion is of an outstanding request, and has exactly that request's tokens.
     pub(super) fn settle(&mut self, mut done: Completion) {
         let held = self.outstanding.remove(&done.context()).expect("each request completes once");
-        let tokens: Vec<_> = done.segments().collect();
+        let tokens: Vec<_> = done.take_segments().collect();
         assert_eq!(tokens.iter().map(length).collect::<Vec<_>>(), held, "{done:?}");
         self.idle.extend(tokens);
     }

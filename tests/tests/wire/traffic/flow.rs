@@ -96,7 +96,7 @@ fn scatter(side: &mut Side, mut bytes: &[u8], segments: usize) -> Vec<Buffer> {
 
 fn gather(done: &mut Completion) -> Vec<u8> {
     let mut bytes = Vec::new();
-    while let Some(mut buffer) = done.buffer() {
+    while let Some(mut buffer) = done.take_buffer() {
         bytes.extend(&*buffer);
         buffer.reset_range();
         assert_eq!([buffer[0], buffer[buffer.len() - 1]], [BLANK; 2], "a guard byte");

@@ -103,7 +103,7 @@ fn register(port: c_int, attr: &umad_reg_attr, refusal: fn(Failure) -> Failure) 
     let methods = Methods::from_bits(u128::from(high) << 64 | u128::from(low));
     let config = AgentConfig::new(class, attr.mgmt_class_version).with_methods(methods);
     let config = if class.has_oui() { config.with_oui(Oui::new(attr.oui)) } else { config };
-    let config = if attr.rmpp_version == 0 { config } else { config.with_rmpp() };
+    let config = config.with_rmpp(attr.rmpp_version != 0);
     let mut state = lock();
     let State { adapter, umad, .. } = &mut *state;
     let agents = &mut umad.port(port)?.agents;
@@ -154,7 +154,7 @@ entries! {
         let agents = std::mem::take(&mut state.umad.port(port)?.agents);
         state.umad.0.remove(&port);
         let device = state.device()?;
-        agents.into_values().try_for_each(|agent| device.unregister_agent(agent))?;
+        agents.into_values().try_for_each(|agent| device.destroy_agent(agent))?;
         Ok(0)
     }
 
@@ -208,7 +208,7 @@ entries! {
         let open = state.umad.port(port)?;
         let found = open.agents.remove(&agent).ok_or_else(|| Failure::invalid("there is no such agent"))?;
         open.inbox.remove(|(header, _)| header.agent_id == agent);
-        state.device()?.unregister_agent(found)?;
+        state.device()?.destroy_agent(found)?;
         Ok(0)
     }
 

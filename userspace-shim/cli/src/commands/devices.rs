@@ -38,5 +38,5 @@ fn list(target: &Target) -> Result<Vec<(String, Guid)>> {
     if let Some(first) = devices.first().filter(|_| target.needs_opening()) {
         target.inspect(first, |_| Ok(()))?;
     }
-    Ok(devices.iter().map(|device| (device.name().into(), device.guid())).collect())
+    Ok(devices.iter().map(|device| (device.name().into(), device.node_guid())).collect())
 }

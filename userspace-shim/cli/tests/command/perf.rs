@@ -127,7 +127,7 @@ fn a_server_notices_that_it_got_the_wrong_bytes() -> Result<()> {
         }
         let verdict = device.wait(LONG, |device| {
             let mut completions = std::iter::from_fn(|| device.poll_cq(cq).unwrap());
-            Ok(completions.find_map(|mut done| done.buffer()))
+            Ok(completions.find_map(|mut done| done.take_buffer()))
         })?;
         assert_eq!(*verdict, one);
         drop(device);

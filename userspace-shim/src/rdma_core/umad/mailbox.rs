@@ -227,7 +227,7 @@ mod tests {
 
     #[test]
     fn a_long_response_waits_for_a_buffer_and_an_oversize_one_fails_its_request() {
-        let mut mailbox = Mailbox::new(CONFIG.with_rmpp().with_datagrams(3));
+        let mut mailbox = Mailbox::new(CONFIG.with_rmpp(true).with_datagrams(3));
         for (transaction, len) in [(1, 656), (2, 657)] {
             ask(&mut mailbox, transaction).unwrap();
             mailbox

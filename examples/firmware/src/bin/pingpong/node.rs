@@ -19,7 +19,7 @@ const MTU: usize = 1500;
 pub(crate) const CONFIG: Config =
     Config::new(pingpong::capacity(MAX_MESSAGE).with_attachments(1)).with_addresses(MAX_ADDRESSES);
 const SHARING: SharedMacConfig = SharedMacConfig::new();
-static ARENA: StaticBytes<{ CONFIG.arena_bytes() + SHARING.bytes() }> = StaticBytes::new();
+static ARENA: StaticBytes<{ CONFIG.arena_bytes() + SHARING.arena_bytes() }> = StaticBytes::new();
 
 pub(crate) struct Node {
     pub(crate) device: Device<Adapter<SharedMac<Nic>>>,
@@ -28,7 +28,7 @@ pub(crate) struct Node {
 
 impl Node {
     pub(crate) fn start(addresses: &[HostAddress], vlan: Option<VlanId>) -> Result<Self> {
-        let (board, arena) = (unwrap!(Board::take(MTU)), Arena::new(unwrap!(ARENA.take()))?);
+        let (board, arena) = (unwrap!(Board::take(MTU)), Arena::new(ARENA.take()?)?);
         // smoltcp knows nothing of VLANs, so the shared MAC adds and removes its tags.
         let sharing = vlan.map_or(SHARING, |vlan| SHARING.with_vlan(vlan));
         let tagged = |address: HostAddress| vlan.map_or(address, |vlan| address.with_vlan(vlan));

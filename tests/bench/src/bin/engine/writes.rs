@@ -84,7 +84,7 @@ impl Work for Writes {
                 while let Some(mut done) = sender.device.poll_cq(sender.cq)? {
                     done.result()?;
                     self.sources
-                        .push((done.buffer().context("a buffer is missing")?, done.context()));
+                        .push((done.take_buffer().context("a buffer is missing")?, done.context()));
                 }
             }
         }

@@ -185,7 +185,7 @@ impl Client {
         device: &mut AnyDevice,
         mut done: Completion,
     ) -> bareverbs::Result<()> {
-        match (done.opcode(), done.buffer()) {
+        match (done.opcode(), done.take_buffer()) {
             (Opcode::Recv, Some(buffer)) => {
                 let bytes = &buffer[..done.byte_len()];
                 match Signal::received(&done, bytes) {

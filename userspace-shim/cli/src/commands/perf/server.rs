@@ -121,7 +121,7 @@ impl Test {
         queues: &Queues,
         mut completion: Completion,
     ) -> Result<()> {
-        let buffer = completion.buffer().ok_or(CUT_SHORT)?;
+        let buffer = completion.take_buffer().ok_or(CUT_SHORT)?;
         let bytes = &buffer[..completion.byte_len()];
         match Signal::received(&completion, bytes) {
             Some((Signal::Done, total)) => {

@@ -123,7 +123,7 @@ impl Session<'_> {
         let agent = self.device.register_agent(self.port, &config)?;
         let sent = self.device.send_mad(agent, to, request, self.patience);
         let outcome = sent.and_then(|_| self.device.wait_mad(agent, &mut response, None));
-        self.device.unregister_agent(agent)?;
+        self.device.destroy_agent(agent)?;
         match outcome? {
             Received::Message { .. } => Ok(response),
             Received::Failed { error, .. } => Err(error.into()),

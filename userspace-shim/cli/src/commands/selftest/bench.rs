@@ -97,7 +97,7 @@ pub(super) fn contents(memory: &Exposed) -> Result<Vec<u8>> {
 /// The bytes that a receive or a read has put in its buffers.
 pub(super) fn arrived(mut done: Completion) -> Vec<u8> {
     let len = done.byte_len();
-    std::iter::from_fn(|| done.buffer()).flat_map(|buffer| buffer.to_vec()).take(len).collect()
+    std::iter::from_fn(|| done.take_buffer()).flat_map(|buffer| buffer.to_vec()).take(len).collect()
 }
 
 impl<'a> Bench<'a> {

@@ -141,7 +141,8 @@ pub(super) fn batches(bench: &mut Bench<'_>) -> Result<()> {
         for (bytes, n) in bytes.chunks(LEN).zip(0..) {
             let (mut sent, mut received) = (bench.done(from)?, bench.done(to)?);
             ensure!([sent.context(), received.context()] == [n; 2], "completions are out of order");
-            let (message, room) = sent.buffer().zip(received.buffer()).context("a lost buffer")?;
+            let (message, room) =
+                sent.take_buffer().zip(received.take_buffer()).context("a lost buffer")?;
             compare("a message", &room[..received.byte_len()], bytes)?;
             buffers.push([message, room]);
         }

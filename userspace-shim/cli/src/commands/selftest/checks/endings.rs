@@ -46,7 +46,7 @@ fn expect_flushes(bench: &mut Bench<'_>, side: Side) -> Result<()> {
     for context in 0..DEPTH.into() {
         let mut flushed = bench.ends_with(side, Status::Flushed)?;
         ensure!(flushed.context() == context, "the flushes are out of order");
-        ensure!(flushed.buffer().is_some(), "a flush has no buffer");
+        ensure!(flushed.take_buffer().is_some(), "a flush has no buffer");
     }
     ensure!(bench.device.poll_cq(side.cq)?.is_none(), "there are more flushes than requests");
     Ok(())
