@@ -68,8 +68,11 @@ impl Inbox {
     ) -> Result<(), Errno> {
         let buffers = self.bytes.chunks_exact_mut(self.stride).map(|slot| &mut slot[GAP..]);
         // After a silence a message usually comes alone, and asking for a second would delay it.
-        let most = if self.is_polled && self.unread.end == 0 { 1 } else { BATCH };
-        let filled = batch::receive(socket, family, buffers.take(most), &mut self.arrivals);
+        let filled = if self.is_polled && self.unread.end == 0 {
+            batch::receive::<1>(socket, family, buffers, &mut self.arrivals)
+        } else {
+            batch::receive::<BATCH>(socket, family, buffers, &mut self.arrivals)
+        };
         self.unread = 0..filled.unwrap_or(0);
         self.was_drained = self.unread.end < BATCH;
         filled.map(drop)

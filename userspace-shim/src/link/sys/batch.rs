@@ -1,4 +1,6 @@
 //! Many datagrams in one system call, with UDP's segmentation and receive offloads.
+//!
+//! A round trip has one message at a time, so that case sets up one header and makes the cheaper call.
 
 use std::mem::{self, offset_of};
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -101,31 +103,46 @@ impl Parts<SendControls> {
 /// Sends up to [`BATCH`] of `messages`, and gives how many. An error is that of the first.
 pub(crate) fn send<'a>(
     socket: BorrowedFd<'_>,
+    mut messages: impl Iterator<Item = Departure<'a>>,
+) -> Result<usize, Errno> {
+    match [messages.next(), messages.next()] {
+        [Some(only), None] => send_up_to::<1>(socket, [only].into_iter()),
+        first => send_up_to::<BATCH>(socket, first.into_iter().flatten().chain(messages)),
+    }
+}
+
+fn send_up_to<'a, const N: usize>(
+    socket: BorrowedFd<'_>,
     messages: impl Iterator<Item = Departure<'a>>,
 ) -> Result<usize, Errno> {
     // SAFETY: these hold only integers and raw pointers, for which zero is valid.
-    let (mut headers, mut parts): ([mmsghdr; BATCH], [Parts<SendControls>; BATCH]) =
+    let (mut headers, mut parts): ([mmsghdr; N], [Parts<SendControls>; N]) =
         unsafe { mem::zeroed() };
     let mut count = 0;
     for ((header, parts), message) in headers.iter_mut().zip(&mut parts).zip(messages) {
         parts.describe(&message, &mut header.msg_hdr);
         count += 1;
     }
-    let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+    let (socket, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
     // SAFETY: the first `count` headers point into `parts` and at bytes borrowed for `'a`, with
     // their true lengths. The kernel writes only to the headers.
-    check(unsafe { libc::sendmmsg(socket.as_raw_fd(), headers.as_mut_ptr(), count, flags as _) })
+    unsafe {
+        match &mut headers[..count] {
+            [only] => check(libc::sendmsg(socket, &raw const only.msg_hdr, flags) as _).map(|_| 1),
+            all => check(libc::sendmmsg(socket, all.as_mut_ptr(), count as _, flags as _)),
+        }
+    }
 }
 
-/// Reads a message into each of `buffers` while there are any, and gives how many.
-pub(crate) fn receive<'a>(
+/// Reads a message into each of the first `N` of `buffers` while there are any, and gives how many.
+pub(crate) fn receive<'a, const N: usize>(
     socket: BorrowedFd<'_>,
     family: AddressFamily,
     buffers: impl Iterator<Item = &'a mut [u8]>,
     arrivals: &mut [Arrival; BATCH],
 ) -> Result<usize, Errno> {
     // SAFETY: these hold only integers and raw pointers, for which zero is valid.
-    let (mut headers, mut parts): ([mmsghdr; BATCH], [Parts<Control<c_int>>; BATCH]) =
+    let (mut headers, mut parts): ([mmsghdr; N], [Parts<Control<c_int>>; N]) =
         unsafe { mem::zeroed() };
     let mut count = 0;
     for ((header, parts), buffer) in headers.iter_mut().zip(&mut parts).zip(buffers) {
@@ -144,9 +161,19 @@ pub(crate) fn receive<'a>(
     let (socket, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT | libc::MSG_TRUNC);
     // SAFETY: the first `count` headers point into `parts` and at buffers borrowed mutably for
     // `'a`, with their true lengths. Any bytes are valid in all of them.
-    let filled = check(unsafe {
-        libc::recvmmsg(socket, headers.as_mut_ptr(), count, flags as _, ptr::null_mut())
-    })?;
+    let filled = unsafe {
+        match &mut headers[..count] {
+            [only] => {
+                only.msg_len =
+                    check(libc::recvmsg(socket, &raw mut only.msg_hdr, flags) as _)? as _;
+                1
+            }
+            all => {
+                let (all, no_timeout) = (all.as_mut_ptr(), ptr::null_mut());
+                check(libc::recvmmsg(socket, all, count as _, flags as _, no_timeout))?
+            }
+        }
+    };
     for ((arrival, header), parts) in arrivals.iter_mut().zip(&headers).zip(&parts).take(filled) {
         let (len, Parts { address, control, .. }) = (header.msg_len as usize, parts);
         let kind = (control.header.cmsg_level, control.header.cmsg_type);
