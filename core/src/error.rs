@@ -168,6 +168,11 @@ impl<T> defmt::Format for Refused<T> {
     }
 }
 
+/// What an optional verb gives unless its provider has it.
+pub(crate) const fn unsupported<T>(subject: &'static str) -> Result<T> {
+    Err(Error::new(Status::NotSupported, subject))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -55,12 +55,15 @@ extern crate alloc;
 #[cfg(any(test, feature = "std"))]
 extern crate std;
 
+mod agents;
 mod attr;
 mod buffer;
 mod cm;
 mod device;
+mod endpoint;
 mod error;
 mod event;
+pub mod fabric;
 mod handle;
 mod lane;
 pub mod mad;
@@ -74,7 +77,6 @@ mod request;
 mod sharing;
 mod status;
 mod storage;
-mod tenancy;
 mod types;
 
 pub use attr::{
@@ -84,11 +86,11 @@ pub use attr::{
     QpState, QpType, RegionAttr, Sender, SrqAttr, Text, WindowAttr, WindowType, WorkCompletion,
 };
 pub use buffer::{Buffer, Exposed, Frozen, Inline, Memory, Segment, Segments, Sink, Source, Token};
-pub use cm::{
+pub use device::{Device, Polled, RegionChange};
+pub use endpoint::{
     CmCounters, ConnectParams, DatagramPeer, EndpointInfo, EndpointKind, EndpointState,
     RejectReason,
 };
-pub use device::{Device, Polled, RegionChange};
 pub use error::{Error, Refused, Result};
 pub use event::{Arm, CompletionHandler, Event, EventHandler, EventKind, PortEvents, XrcEvent};
 pub use handle::{Agent, Ah, Cq, Endpoint, Listener, Mr, Mw, Pd, Qp, Srq};

@@ -8,6 +8,8 @@ use crate::{Error, Lkey, Rkey};
 
 /// The most segments in a request, on any device.
 pub(crate) const MAX_SEGMENTS: usize = 32;
+/// The most bytes in a message, by the specification.
+pub(crate) const MAX_MESSAGE: u32 = 1 << 31;
 
 /// The keys of a registered region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 // `inventory` names operating systems that not every compiler knows.
 #![allow(unexpected_cfgs)]
 
-pub mod cards;
 pub mod conformance;
+
+pub use conformance::backends::cards;
 
 /// The pages that have Rust blocks, which are tested like any other example.
 #[cfg(doctest)]

@@ -3,7 +3,7 @@
 #[path = "wire/support.rs"]
 mod support;
 
-use bareverbs::mad::fabric::{Node, NodePort, Peer, Walker};
+use bareverbs::fabric::{Node, NodePort, Peer, Walker};
 use bareverbs::mad::perf::{ClassPortInfo, CounterMask, ExtendedCounters, PerfMad, PortCounters};
 use bareverbs::mad::smp::{
     GuidInfo, NodeDescription, NodeInfo, NodeType, PkeyTable, PortInfo, Route, Smp,

@@ -9,11 +9,11 @@ use super::manager::count;
 use super::message::{
     Body, CommId, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill,
 };
-use super::{ConnectParams, Context, EndpointKind, EndpointState, Manager, RejectReason};
+use super::{Context, Manager};
 use crate::error::ensure;
 use crate::{
-    AddressVector, Endpoint, Error, Gid, Guid, MadAddress, Mtu, Pkey, Port, Provider, Psn, Qp,
-    Result, Status, ports,
+    AddressVector, ConnectParams, Endpoint, EndpointKind, EndpointState, Error, Gid, Guid,
+    MadAddress, Mtu, Pkey, Port, Provider, Psn, Qp, RejectReason, Result, Status, ports,
 };
 
 /// RoCE has no LIDs, and sends this one in their place.

@@ -7,9 +7,11 @@ use zerocopy::network_endian::U64;
 use super::connection::Holder;
 use super::manager::{count, is_from_peer};
 use super::message::{Body, Drep, Dreq, Mad, Packed, Rej, Req};
-use super::{Context, EndpointState, Manager, RejectReason};
+use super::{Context, Manager};
 use crate::handle::DeviceId;
-use crate::{Endpoint, Error, Instant, MadAddress, Provider, Result, Status};
+use crate::{
+    Endpoint, EndpointState, Error, Instant, MadAddress, Provider, RejectReason, Result, Status,
+};
 
 const LISTENER_WAIT: Duration = Duration::from_millis(100);
 

@@ -6,10 +6,10 @@ use zerocopy::FromZeros;
 use zerocopy::network_endian::U64;
 
 use super::message::{Body, CommId, Ids, Mad, Rej, Subject, fill};
-use super::{ConnectParams, EndpointInfo, EndpointKind, EndpointState, RejectReason};
 use crate::{
-    AckTimeout, AddressVector, Error, Gid, Guid, Instant, Listener, Mtu, Port, Psn, Qkey, QpAttr,
-    Qpn, RnrDelay, Status,
+    AckTimeout, AddressVector, ConnectParams, EndpointInfo, EndpointKind, EndpointState, Error,
+    Gid, Guid, Instant, Listener, Mtu, Port, Psn, Qkey, QpAttr, Qpn, RejectReason, RnrDelay,
+    Status,
 };
 
 pub(super) struct Connection {

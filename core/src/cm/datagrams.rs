@@ -9,15 +9,14 @@ use super::active::check_peer;
 use super::connection::Connection;
 use super::manager::{count, is_from_peer};
 use super::message::{CommId, IpHeader, Mad, Packed, SidrRep, SidrReq, fill};
-use super::{
-    ConnectParams, Context, DatagramPeer, EndpointKind, EndpointState, Manager, RejectReason,
-};
+use super::{Context, Manager};
 use crate::error::ensure;
 use crate::provider::Part;
 use crate::queues::Attachment;
 use crate::{
-    AddressVector, Endpoint, Error, MadAddress, Mtu, Pkey, Port, Provider, Qkey, Qp, QpAttr,
-    QpState, QpType, Qpn, Result, Status,
+    AddressVector, ConnectParams, DatagramPeer, Endpoint, EndpointKind, EndpointState, Error,
+    MadAddress, Mtu, Pkey, Port, Provider, Qkey, Qp, QpAttr, QpState, QpType, Qpn, RejectReason,
+    Result, Status,
 };
 
 impl<P: Provider + ?Sized> Context<'_, P> {

@@ -3,13 +3,13 @@
 use core::net::SocketAddr;
 
 use super::connection::{Connection, Holder};
-use super::{
-    ConnectParams, ConnectionRequest, Connector, Context, EndpointState, Manager, Progress,
-};
+use super::{Context, Manager};
 use crate::error::ensure;
 use crate::handle::Handle;
+use crate::provider::{ConnectionRequest, Connector, Progress};
 use crate::{
-    AddressVector, Endpoint, Error, Instant, Listener, Provider, Qp, Result, Status, ports,
+    AddressVector, ConnectParams, Endpoint, EndpointState, Error, Instant, Listener, Provider, Qp,
+    Result, Status, ports,
 };
 
 /// The most news taken in, and the most timers run, in one poll.

@@ -6,15 +6,15 @@ use zerocopy::network_endian::{U32, U64};
 
 use super::connection::{Connection, Holder, Peer, rejection};
 use super::message::{Body, CommId, Ids, Mad, Subject};
-use super::{CmCounters, ConnectParams, EndpointInfo, EndpointKind, EndpointState, RejectReason};
 use crate::error::ensure;
 use crate::handle::{DeviceId, Handle};
+use crate::provider::random_id;
 use crate::queues::{QpRecord, Queues};
 use crate::storage::{Table, Timers};
 use crate::{
-    AddressVector, Arena, Capabilities, Capacity, DeviceAttr, Endpoint, Error, Guid, Instant,
-    Listener, MadAddress, Mtu, Port, Provider, Qp, QpAttr, QpMask, QpState, QpType, Result, Status,
-    tenancy,
+    AddressVector, Arena, Capabilities, Capacity, CmCounters, ConnectParams, DeviceAttr, Endpoint,
+    EndpointInfo, EndpointKind, EndpointState, Error, Guid, Instant, Listener, MadAddress, Mtu,
+    Port, Provider, Qp, QpAttr, QpMask, QpState, QpType, RejectReason, Result, Status,
 };
 
 /// Ids hold the endpoint's slot in their low bits, and need some random ones above.
@@ -148,7 +148,7 @@ impl<P: Provider + ?Sized> Context<'_, P> {
     }
 
     pub(super) fn random_id(&mut self) -> u32 {
-        tenancy::random_id(self.provider)
+        random_id(self.provider)
     }
 
     pub(super) fn new_transaction(&mut self) -> U64 {

@@ -8,13 +8,13 @@ use zerocopy::network_endian::U64;
 use super::connection::{Connection, Holder, Peer, rejection};
 use super::manager::{ListenerRecord, count, is_from_peer};
 use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, SidrRep, Subject, fill};
-use super::{ConnectParams, Context, EndpointKind, EndpointState, Manager, RejectReason};
+use super::{Context, Manager};
 use crate::error::ensure;
 use crate::handle::Handle;
 use crate::provider::Part;
 use crate::{
-    AckTimeout, Endpoint, Error, Listener, MadAddress, Mtu, Provider, Psn, Qp, QpAttr, Result,
-    Status, ports,
+    AckTimeout, ConnectParams, Endpoint, EndpointKind, EndpointState, Error, Listener, MadAddress,
+    Mtu, Provider, Psn, Qp, QpAttr, RejectReason, Result, Status, ports,
 };
 
 /// The longest that a peer can make us wait for each of its answers: 17 s.

@@ -6,9 +6,11 @@ use super::connection::Holder;
 use super::manager::count;
 use super::message::{Ids, Mad, Message, Mra, Subject};
 use super::passive::MAX_CM_TIMEOUT;
-use super::{Context, EndpointState, Manager, RejectReason};
+use super::{Context, Manager};
 use crate::mad::{Class, Datagram, Header, Method};
-use crate::{AckTimeout, Endpoint, Error, Instant, MadAddress, Provider, Status};
+use crate::{
+    AckTimeout, Endpoint, EndpointState, Error, Instant, MadAddress, Provider, RejectReason, Status,
+};
 
 /// The most timers run in one poll.
 const BURST: usize = 16;

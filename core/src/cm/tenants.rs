@@ -1,8 +1,8 @@
 //! What the connection manager does for a device that shares its address with others.
 
 use super::message::CommId;
-use super::{Context, EndpointState, Manager};
-use crate::{Error, Instant, Provider, Status};
+use super::{Context, Manager};
+use crate::{EndpointState, Error, Instant, Provider, Status};
 
 impl Manager {
     /// Says whether any tenant has gone.

@@ -4,14 +4,11 @@ use core::task::{Context, Poll};
 
 use super::Device;
 use super::calls::register;
+use crate::agents::{AgentRecord, local};
 use crate::error::ensure;
-use crate::mad::{
-    AgentConfig, AgentRecord, Class, MadCounters, Patience, Received, TransactionId, local,
-};
-use crate::provider::Part;
-use crate::{
-    Agent, Capabilities, Instant, MadAddress, Port, Provider, Qpn, Result, Status, ports, tenancy,
-};
+use crate::mad::{AgentConfig, Class, MadCounters, Patience, Received, TransactionId};
+use crate::provider::{Part, random_id};
+use crate::{Agent, Capabilities, Instant, MadAddress, Port, Provider, Qpn, Result, Status, ports};
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Registers an agent on a port.
@@ -42,7 +39,7 @@ impl<P: Provider + ?Sized> Device<P> {
         let is_free =
             !is_taken && self.provider.tenancy().is_none_or(|it| it.claim_requests(&config));
         ensure(is_free, Status::AddressInUse, "another agent has one of those methods")?;
-        let random = [tenancy::random_id(&mut self.provider), self.provider.random()];
+        let random = [random_id(&mut self.provider), self.provider.random()];
         Part::Agents.note_use();
         let agent = self.agents.table.insert(self.id, |agent| match self.provider.mad_service() {
             Some(service) => {

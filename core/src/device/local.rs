@@ -1,9 +1,10 @@
 //! Asking the local agent.
 
 use super::Device;
+use crate::agents::local;
 use crate::error::ensure;
 use crate::mad::smp::{Route, Smp};
-use crate::mad::{Class, Header, MAD_LEN, Method, local};
+use crate::mad::{Class, Header, MAD_LEN, Method};
 use crate::{Error, Port, Provider, Result, Status, ports};
 
 impl<P: Provider + ?Sized> Device<P> {

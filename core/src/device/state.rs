@@ -4,12 +4,12 @@ use core::fmt;
 
 use super::calls::Calls;
 use super::clients::Clients;
+use crate::agents::Agents;
 use crate::buffer::Region;
 use crate::cm::{Context, Manager};
 use crate::error::ensure;
 use crate::event::MAX_PORTS;
 use crate::handle::DeviceId;
-use crate::mad::Agents;
 use crate::queues::Queues;
 use crate::request::MAX_SEGMENTS;
 use crate::storage::{Counted, Table};

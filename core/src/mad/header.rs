@@ -92,7 +92,7 @@ impl Method {
     }
 
     /// The method of RMPP's packets that go the other way.
-    pub(super) const fn reversed(self) -> Self {
+    pub(crate) const fn reversed(self) -> Self {
         Self(self.0 ^ 0x80)
     }
 }
@@ -219,7 +219,7 @@ impl Header {
     }
 
     /// Whether the two are of one transaction.
-    pub(super) fn is_with(&self, other: &Self) -> bool {
+    pub(crate) fn is_with(&self, other: &Self) -> bool {
         (self.class, self.agent_tag, self.transaction)
             == (other.class, other.agent_tag, other.transaction)
     }

@@ -20,27 +20,16 @@
 //! }
 //! ```
 
-mod agent;
-mod agents;
 mod config;
 mod connection;
 mod dump;
-pub mod fabric;
 mod header;
-mod inbox;
 mod layout;
-pub(crate) mod local;
-mod outbox;
 mod outcome;
 pub mod perf;
-mod rmpp;
 pub mod sa;
-pub(crate) mod service;
 pub mod smp;
-mod store;
 
-pub(crate) use agent::AgentRecord;
-pub(crate) use agents::Agents;
 pub use config::{AgentConfig, Methods, Patience};
 pub use connection::{CmKind, CmMessage};
 pub use dump::Dump;

@@ -49,7 +49,3 @@ pub struct MadCounters {
     /// Those that broke the rules of RMPP, and transfers whose sender fell silent.
     pub broken: u32,
 }
-
-pub(super) const fn count(counter: &mut u32) {
-    *counter = counter.saturating_add(1);
-}

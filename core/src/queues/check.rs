@@ -3,12 +3,9 @@
 use super::{AhRecord, QpRecord};
 use crate::error::ensure;
 use crate::operation::{Destination, Operation};
-use crate::request::{Payload, PostError, RecvRequest, SendFlags, SendRequest};
+use crate::request::{MAX_MESSAGE, Payload, PostError, RecvRequest, SendFlags, SendRequest};
 use crate::storage::Table;
 use crate::{Access, Ah, Capabilities, Error, QpState, QpType, Qpn, Result, Status};
-
-/// The most bytes in a message, by the specification.
-pub(super) const MAX_MESSAGE: u32 = 1 << 31;
 
 const WRONG_TYPE: &str = "a QP of this type has no such operation";
 

@@ -1,51 +1,10 @@
-//! The short way to check the commonest requests, which a provider can take as it translates them.
+//! Which QPs have a [`Gate`].
 
-use core::fmt;
+use core::marker::PhantomData;
 
 use super::QpRecord;
-use super::check::MAX_MESSAGE;
-use crate::operation::Operation;
-use crate::request::{SendRequest, Sge};
+use crate::provider::Gate;
 use crate::{QpState, QpType};
-
-/// Picks out the *plain* requests that a QP can take: sends, writes and reads with one segment and no
-/// immediate data. See [`DataPath::post_plain`](crate::provider::DataPath::post_plain).
-#[derive(Clone, Copy)]
-pub struct Gate<'a>(&'a QpRecord);
-
-impl Gate<'_> {
-    /// Gives `then` the request's operation and segment, if it is plain and passes every check. If
-    /// `then` is inlined, it is compiled once for each operation.
-    #[inline(always)]
-    pub fn pass<'a, R>(
-        self,
-        request: &SendRequest<'a>,
-        then: impl FnOnce(&Operation, &'a Sge) -> R,
-    ) -> Option<R> {
-        request.if_plain(
-            #[inline(always)]
-            |operation, segment| {
-                let is_allowed = !operation.fetches() || self.may_read();
-                if is_allowed && segment.byte_len() <= MAX_MESSAGE {
-                    Some(then(operation, segment))
-                } else {
-                    None
-                }
-            },
-        )
-    }
-
-    #[inline]
-    fn may_read(self) -> bool {
-        self.0.may_fetch && self.0.config.qp_type() == QpType::Rc
-    }
-}
-
-impl fmt::Debug for Gate<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Gate").field("qpn", &self.0.qpn).finish_non_exhaustive()
-    }
-}
 
 impl QpRecord {
     /// Whatever passes it would pass [`check_send`](Self::check_send).
@@ -54,7 +13,8 @@ impl QpRecord {
         let is_open = self.state == QpState::Rts
             && self.config.qp_type().is_connected()
             && self.config.sizes().send_segments() > 0;
-        is_open.then_some(Gate(self))
+        let may_read = self.may_fetch && self.config.qp_type() == QpType::Rc;
+        is_open.then_some(Gate { may_read, post: PhantomData })
     }
 }
 
@@ -62,7 +22,8 @@ impl QpRecord {
 mod tests {
     use super::*;
     use crate::handle::Handle;
-    use crate::request::{Payload, SendFlags};
+    use crate::operation::Operation;
+    use crate::request::{MAX_MESSAGE, Payload, SendFlags, SendRequest, Sge};
     use crate::storage::Table;
     use crate::{Arena, Capabilities, Cq, Lkey, Pd, QpConfig, QpSizes, RemoteAddr, Rkey};
 

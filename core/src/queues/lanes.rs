@@ -8,9 +8,10 @@
 use core::mem;
 
 use super::tether::{Far, Loose, Near, Parts};
-use super::{AhRecord, CqRecord, LanePath, QpRecord, Queues};
+use super::{AhRecord, CqRecord, QpRecord, Queues};
 use crate::error::ensure;
 use crate::handle::{DeviceId, Handle};
+use crate::provider::LanePath;
 use crate::storage::{Block, Table};
 use crate::{Ah, Arena, Capacity, Cq, Error, Provider, Qp, QpState, Result, Status};
 

@@ -9,7 +9,8 @@ use core::cell::UnsafeCell;
 use core::mem::ManuallyDrop;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use super::{LaneBox, Queues};
+use super::Queues;
+use crate::provider::LaneBox;
 use crate::storage::{Block, Counted};
 use crate::{Arena, Cq, Qp, Refused, Result};
 

@@ -3,7 +3,7 @@
 use bareverbs::provider::Block;
 use bareverbs::{Arena, Arm, Capacity, Cq, Error, Result, Status, WorkCompletion};
 
-use crate::schedule::Turns;
+use crate::turns::Turns;
 use bareverbs::provider::Ring;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "cq");

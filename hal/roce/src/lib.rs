@@ -51,6 +51,7 @@ mod memory;
 mod port;
 mod schedule;
 mod transport;
+mod turns;
 mod wire;
 
 pub use adapter::{Adapter, AdapterView, open, open_ports};

@@ -1,61 +1,28 @@
 //! The `Dma` of a driver that runs in the model's own process.
 
 use std::alloc::{self, Layout};
-use std::collections::BTreeMap;
 use std::ptr::NonNull;
 
 use bareverbs::{Error, Result, Status};
 use bareverbs_hal::{BusAddr, Direction, Dma, Link, Mapped, PAGE_SIZE};
 
+use crate::grants::{Grant, Usage};
 use crate::model::{Machine, Model};
 use crate::violation::Rule;
 
-/// Beyond 32 bits, and far from any address of the CPU's.
-const FIRST_ADDRESS: u64 = 0x4b_0000_0000;
 const NO_MEMORY: Error = Error::new(Status::NoMemory, "the model's IOMMU is at its limit");
-
-/// What an [`Iommu`] has given out and not got back, or may give out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Pages from `allocate`.
-    pub pages: usize,
-    /// Mappings from `map`.
-    pub mappings: usize,
-}
-
-struct Grant {
-    /// Where its bus addresses end.
-    end: u64,
-    /// Of the pages, if they are the IOMMU's own.
-    allocation: Option<Layout>,
-    is_scattered: bool,
-}
-
-pub(crate) struct Grants {
-    by_address: BTreeMap<u64, Grant>,
-    next_address: u64,
-    usage: Usage,
-    limit: Usage,
-    scatters: bool,
-}
-
-impl Grants {
-    pub(crate) fn new(scatters: bool) -> Self {
-        Self {
-            by_address: BTreeMap::new(),
-            next_address: FIRST_ADDRESS,
-            usage: Usage::default(),
-            limit: Usage { pages: usize::MAX, mappings: usize::MAX },
-            scatters,
-        }
-    }
-}
 
 /// A [`Dma`] that maps exactly the bytes that it is asked to, at bus addresses that it never uses
 /// again. New pages hold junk. Taking back memory that the card still has a use for is a violation.
 #[derive(Debug)]
 pub struct Iommu<L>(pub(crate) Model<L>);
+
+impl<L: Link> Model<L> {
+    /// The memory that it can reach.
+    pub fn dma(&self) -> Iommu<L> {
+        Iommu(self.clone())
+    }
+}
 
 impl<L: Link> Iommu<L> {
     /// What is allocated or mapped now, through any of the model's `Iommu`s.

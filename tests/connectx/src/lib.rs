@@ -30,11 +30,11 @@
 mod bus;
 mod card;
 mod faults;
+mod grants;
 // For this repository's tests, and outside the promise of stability.
 #[doc(hidden)]
 pub mod ifc;
 mod iommu;
-mod log;
 mod model;
 mod roce;
 mod violation;
@@ -45,20 +45,20 @@ mod violation;
 #[allow(dead_code, unreachable_pub)]
 #[path = "adapter/counters.rs"]
 mod counters;
-#[allow(dead_code)]
-#[path = "adapter/schedule.rs"]
-mod schedule;
 #[allow(dead_code, unused_imports)]
 #[path = "adapter/transport/mod.rs"]
 mod transport;
+#[allow(dead_code)]
+#[path = "adapter/turns.rs"]
+mod turns;
 #[allow(dead_code, unused_imports)]
 #[path = "adapter/wire/mod.rs"]
 mod wire;
 
-pub use card::{BAR_LEN, Options, Summary, VECTORS};
+pub use card::{BAR_LEN, LoggedCommand, Options, Summary, VECTORS};
 pub use faults::CommandFault;
-pub use iommu::{Iommu, Usage};
-pub use log::LoggedCommand;
+pub use grants::Usage;
+pub use iommu::Iommu;
 pub use model::{Model, ResetLine};
 use roce::{cq, memory, port};
 pub use violation::{Rule, Violation};

@@ -12,10 +12,9 @@ use bareverbs_hal::{BusAddr, Direction, Hca, Link};
 use embedded_hal::delay::DelayNs;
 use embedded_hal::digital::{ErrorType, OutputPin};
 
-use crate::card::{BAR_LEN, Card, Options, Summary};
+use crate::card::{BAR_LEN, Card, LoggedCommand, Options, Summary};
 use crate::faults::CommandFault;
-use crate::iommu::{Grants, Iommu};
-use crate::log::LoggedCommand;
+use crate::grants::Grants;
 use crate::violation::Violation;
 
 /// The most frames taken in, and the most rounds of sending, in one call.
@@ -70,11 +69,6 @@ impl<L: Link> Model<L> {
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Machine<L>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The memory that it can reach.
-    pub fn dma(&self) -> Iommu<L> {
-        Iommu(self.clone())
     }
 
     /// Its reset line.

@@ -1,49 +1,17 @@
 //! `--link vfio`: a ConnectX that this process drives itself.
 
-use std::str::FromStr;
 use std::time::Duration;
-use std::{fmt, io};
 
 use anyhow::Result;
 use bareverbs::{Port, PortState, Status};
 use bareverbs_shim::link::LinkSpec;
 use bareverbs_shim::{AnyDevice, HostDevice, Options};
 
+use crate::link::Link;
 use crate::target::{Purpose, Target, refuse};
 
 /// Opening resets the card, after which its link has to train again.
 const LINK_TIME: Duration = Duration::from_secs(20);
-
-/// The value of `--link`.
-#[derive(Clone)]
-pub(crate) enum Link {
-    Software(LinkSpec),
-    Vfio { mtu: Option<u16> },
-}
-
-impl FromStr for Link {
-    type Err = io::Error;
-
-    fn from_str(text: &str) -> io::Result<Self> {
-        let invalid =
-            |why: fmt::Arguments<'_>| io::Error::new(io::ErrorKind::InvalidInput, why.to_string());
-        match text.split_once(':') {
-            None if text == "vfio" => Ok(Self::Vfio { mtu: None }),
-            Some(("vfio", mtu)) => match mtu.parse() {
-                Ok(mtu) => Ok(Self::Vfio { mtu: Some(mtu) }),
-                Err(_) => {
-                    Err(invalid(format_args!("{mtu:?} is not an MTU: give bytes, as in vfio:4200")))
-                }
-            },
-            _ => text.parse().map(Self::Software).map_err(|error| match error.to_string() {
-                why if why.contains("is not a link") => {
-                    invalid(format_args!("{why}, or vfio[:MTU]"))
-                }
-                _ => error,
-            }),
-        }
-    }
-}
 
 impl Target {
     pub(crate) fn is_card(&self) -> bool {

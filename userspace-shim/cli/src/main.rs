@@ -5,6 +5,7 @@
 mod card;
 mod commands;
 mod interrupt;
+mod link;
 mod managed;
 mod output;
 mod peer;

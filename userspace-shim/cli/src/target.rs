@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use bareverbs_shim::link::ShmLink;
 use bareverbs_shim::{DeviceInfo, HostDevice, Options, SOFTWARE_ADAPTER};
 
-use crate::card::Link;
 use crate::interrupt;
+use crate::link::Link;
 use crate::output::Usage;
 use crate::peer::unicast;
 

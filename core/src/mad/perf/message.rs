@@ -94,7 +94,7 @@ impl ClassPortInfo {
     /// The capability of having all of the extended counters.
     const EXTENDED: u16 = 1 << 9;
     /// That of having those that do not tell unicast from multicast.
-    pub(in crate::mad) const EXTENDED_TOTALS: u16 = 1 << 10;
+    pub(crate) const EXTENDED_TOTALS: u16 = 1 << 10;
 
     /// Whether it has [`ExtendedCounters`](super::ExtendedCounters), or at least their first four.
     pub const fn has_extended_counters(&self) -> bool {

@@ -117,7 +117,7 @@ impl Smp {
     }
 
     /// Whether it is for the port that sends it.
-    pub(in crate::mad) fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         self.route() == Some(Route::LOCAL)
             && self.route_lids == [U16::new(Lid::PERMISSIVE.get()); 2]
     }

@@ -44,7 +44,7 @@ impl Route {
         self.ports
     }
 
-    pub(in crate::mad) fn from_field(field: [u8; 64], hops: u8) -> Option<Self> {
+    pub(crate) fn from_field(field: [u8; 64], hops: u8) -> Option<Self> {
         let ports = field.get(1..=usize::from(hops))?;
         ports.iter().try_fold(Self::LOCAL, |route, &port| route.then(Port::new(port)))
     }

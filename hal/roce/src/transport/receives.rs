@@ -8,7 +8,7 @@ use bareverbs::raw::{Payload, RecvRequest};
 use bareverbs::{Arena, Capacity, Error, Pd, Result, Srq, SrqAttr, Status};
 
 use super::work_queue::{Shape, WorkQueue};
-use crate::schedule::Turns;
+use crate::turns::Turns;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "srq");
 

@@ -6,11 +6,11 @@ use std::ops::Range;
 use bareverbs::Instant;
 
 use super::events::Event;
+use super::log::LoggedCommand;
 use super::state::Card;
 use crate::bus::overlaps;
 use crate::faults::CommandFault;
 use crate::ifc::{be16, be32, be64, nop_out, put, status};
-use crate::log::LoggedCommand;
 use crate::violation::Rule;
 
 const ENTRY_LEN: usize = 64;

@@ -1,11 +1,11 @@
 //! Every command that the model has, and how one is refused.
 
 use super::firmware::Stage;
+use super::log::name_of;
 use super::objects::Kind;
 use super::qp::Transition;
 use super::state::Card;
 use crate::ifc::*;
-use crate::log::name_of;
 use crate::violation::Rule;
 
 pub(super) struct Refusal {
@@ -184,7 +184,7 @@ fn find(opcode: u16) -> Option<&'static Command> {
     COMMANDS.iter().find(|command| command.opcode == opcode)
 }
 
-pub(crate) fn input_layout(opcode: u16) -> Option<&'static Layout> {
+pub(super) fn input_layout(opcode: u16) -> Option<&'static Layout> {
     find(opcode).map(|command| command.input)
 }
 

@@ -10,6 +10,7 @@ mod events;
 mod firmware;
 mod frames;
 mod keys;
+mod log;
 mod objects;
 mod offloads;
 mod pages;
@@ -23,8 +24,8 @@ mod state;
 mod steering;
 mod wqe;
 
-pub(crate) use commands::input_layout;
 pub use events::VECTORS;
+pub use log::LoggedCommand;
 pub use registers::BAR_LEN;
 pub(crate) use state::Card;
 pub use state::{Options, Summary};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bareverbs::Arena;
 use bareverbs_connectx_model::{Options, Rule, Usage};
 
-use crate::cards::{self, Bench};
+use super::cards::{self, Bench};
 use crate::conformance::{Backend, End};
 
 /// What is at each end.

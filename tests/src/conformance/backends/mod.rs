@@ -1,5 +1,6 @@
 //! The pairs of devices that the suite runs on.
 
+pub mod cards;
 mod connectx;
 mod host;
 mod mixed;

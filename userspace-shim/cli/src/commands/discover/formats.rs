@@ -3,7 +3,7 @@
 //! A description is the only text that comes from the fabric. It always goes through its `Display`,
 //! which leaves nothing invisible, and then through the quoting of the format.
 
-use bareverbs::mad::fabric::Peer;
+use bareverbs::fabric::Peer;
 use bareverbs::mad::smp::{NodeDescription, PortInfo};
 use bareverbs::{Guid, Lid, Port};
 use serde_json::{Value, json};

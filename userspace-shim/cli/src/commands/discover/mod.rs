@@ -4,7 +4,7 @@ mod formats;
 
 use anyhow::{Context, Result, ensure};
 use bareverbs::Port;
-use bareverbs::mad::fabric::{Node, NodePort, Peer, Walker};
+use bareverbs::fabric::{Node, NodePort, Peer, Walker};
 use bareverbs::mad::smp::{NodeType, Smp};
 use bareverbs::mad::{AgentConfig, Class};
 use bareverbs_shim::HostDevice;

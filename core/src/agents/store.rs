@@ -1,6 +1,6 @@
 //! Room for an agent's messages, each a chain of datagrams as they are on the wire.
 
-use super::{Datagram, MAD_LEN};
+use crate::mad::{Datagram, MAD_LEN};
 use crate::storage::Block;
 use crate::{Arena, Result};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::card::input_layout;
+use super::commands::input_layout;
 use crate::ifc::*;
 
 /// The structs that a field of each name holds.

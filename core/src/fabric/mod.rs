@@ -2,7 +2,7 @@
 //! no LIDs and no heap.
 //!
 //! ```
-//! use bareverbs::mad::fabric::{Node, NodePort, Walker};
+//! use bareverbs::fabric::{Node, NodePort, Walker};
 //! use bareverbs::mad::smp::Smp;
 //! use bareverbs::mad::{AgentConfig, Class};
 //! use bareverbs::{Device, Instant, Port, Result};

@@ -7,11 +7,11 @@ use core::time::Duration;
 
 use zerocopy::IntoBytes;
 
-use super::agents::{Post, is_same_peer};
+use super::post::{Post, is_same_peer};
 use super::rmpp::{self, PAYLOAD_LEN, Reason};
 use super::store::{Chain, Place, Store};
-use super::{Datagram, Header, MAD_LEN, Patience, Received};
 use crate::error::ensure;
+use crate::mad::{Datagram, Header, MAD_LEN, Patience, Received};
 use crate::storage::Block;
 use crate::{Arena, Error, Instant, MadAddress, Result, Status};
 

@@ -4,7 +4,7 @@
 use zerocopy::network_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Class, Datagram, Header, MAD_LEN};
+use crate::mad::{Class, Datagram, Header, MAD_LEN};
 
 /// What a segment's length counts: all that follows the RMPP header, the class's own header too.
 pub(super) const PAYLOAD_LEN: u32 = 220;

@@ -3,10 +3,10 @@
 mod counters;
 mod subnet;
 
-use super::perf::PerfMad;
-use super::smp::Smp;
-use super::{AgentConfig, Class, Datagram, Header, MadStatus, Method};
 use crate::error::ensure;
+use crate::mad::perf::PerfMad;
+use crate::mad::smp::Smp;
+use crate::mad::{AgentConfig, Class, Datagram, Header, MadStatus, Method};
 use crate::{Error, LinkLayer, MadAddress, Port, Provider, Qpn, Result, Status};
 
 /// Why a request is not carried out.

@@ -2,8 +2,10 @@
 
 use core::net::{IpAddr, SocketAddr};
 
-use super::{ConnectParams, DatagramPeer, RejectReason};
-use crate::{Endpoint, Error, Listener, Port, Qkey, QpAttr, Qpn, Result, Status};
+use crate::{
+    ConnectParams, DatagramPeer, Endpoint, Error, Listener, Port, Qkey, QpAttr, Qpn, RejectReason,
+    Result, Status,
+};
 
 const NO_DATAGRAMS: Error = Error::new(Status::NotSupported, "datagram endpoints");
 
@@ -150,10 +152,10 @@ pub enum Progress<'a> {
 /// A peer's request, as a [`Connector`] hands it over.
 #[derive(Clone, Copy, Debug)]
 pub struct ConnectionRequest<'a> {
-    pub(super) local: SocketAddr,
-    pub(super) peer: SocketAddr,
-    pub(super) terms: &'a QpAttr,
-    pub(super) private_data: &'a [u8],
+    pub(crate) local: SocketAddr,
+    pub(crate) peer: SocketAddr,
+    pub(crate) terms: &'a QpAttr,
+    pub(crate) private_data: &'a [u8],
 }
 
 impl<'a> ConnectionRequest<'a> {

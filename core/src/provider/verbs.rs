@@ -1,36 +1,21 @@
-//! What a driver implements, and the tools to build one with. Programs need none of it but the name
-//! [`Provider`].
-//!
-//! A [`Device`](crate::Device) checks handles, counts children, applies the QP transition table and
-//! validates attributes and requests before it calls its provider. It also chooses each object's
-//! handle, whose `index` is below the limit in [`Provider::query_device`], so a provider keeps its
-//! objects in plain arrays.
+//! The verbs that a driver carries out.
 
 #![allow(unsafe_code)]
 
 use core::net::IpAddr;
 
-pub use crate::buffer::racy::{read_shared, write_shared};
-pub use crate::cm::{ConnectionRequest, Connector, Progress};
-pub use crate::event::Notice;
+use super::{Connector, DataPath, LaneBox, MadService, Tenancy};
+use crate::error::unsupported;
+use crate::event::Notice;
 use crate::mad::MAD_LEN;
 use crate::mad::perf::{CounterMask, ExtendedCounters, PortCounters};
-pub use crate::mad::service::MadService;
-pub use crate::mapping::{Location, Physical};
-pub use crate::part::Part;
-pub use crate::queues::{Gate, LaneBox, LanePath};
-use crate::request::{Keys, PostError, RecvRequest, SendFlags, SendRequest};
-pub use crate::storage::{Block, Ring, Timers};
-pub use crate::tenancy::Tenancy;
+use crate::mapping::Location;
+use crate::request::Keys;
 use crate::{
-    AddressVector, Ah, Arm, Cq, DeviceAttr, DeviceChange, Error, Gid, Guid, Instant, Lid,
-    MadAddress, Mr, Mw, Pd, Pkey, Port, PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn,
-    RegionAttr, Result, Rkey, Srq, SrqAttr, Status, WindowAttr, WindowType, WorkCompletion,
+    AddressVector, Ah, Cq, DeviceAttr, DeviceChange, Gid, Guid, Instant, Lid, MadAddress, Mr, Mw,
+    Pd, Pkey, Port, PortAttr, PortChange, Qp, QpAttr, QpConfig, QpState, Qpn, RegionAttr, Result,
+    Rkey, Srq, SrqAttr, WindowAttr, WindowType,
 };
-
-const fn unsupported<T>(subject: &'static str) -> Result<T> {
-    Err(Error::new(Status::NotSupported, subject))
-}
 
 /// What [`Device::provider_data`](crate::Device::provider_data) is asked about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,120 +40,6 @@ pub enum Object {
 /// The provider's documentation says what each means. Those that it does not use are 0.
 pub type ProviderData = [u64; 8];
 
-/// Posting and polling: the part of a [`Provider`] that touches only a CQ and its QPs.
-///
-/// # Safety
-///
-/// Safe code gets its buffers back on the strength of completions, so an implementation must:
-///
-/// - touch a request's memory only as its operation says, and not at all once the request, or a
-///   later one of the same queue, has completed;
-/// - complete each queue's requests in order, with their own `wr_id`, and give every failed request
-///   a completion, signalled or not; an SRQ's may complete in any order, each with the context of the
-///   QP that took it;
-/// - keep nothing of a request that it refuses.
-pub unsafe trait DataPath {
-    /// Adds requests to the send queue, and rings the doorbell once. A QP in the error state takes
-    /// them and flushes them.
-    ///
-    /// # Errors
-    ///
-    /// `NoMoreEntries` if the queue is full.
-    ///
-    /// # Safety
-    ///
-    /// Each request fits the QP's state and sizes. Until it completes or the QP has stopped, its
-    /// memory stays registered, and nothing else makes an access that conflicts with it.
-    unsafe fn post_send(&mut self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError>;
-
-    /// As [`post_send`](Self::post_send), for a list that has not been checked. Gives `None`, with
-    /// nothing posted, unless every request passes `gate`, and may do so even then: the list is then
-    /// checked in full and goes to `post_send`. A provider overrides this to check and translate in
-    /// one pass.
-    ///
-    /// # Safety
-    ///
-    /// As for [`post_send`](Self::post_send), but that a request need fit the QP only if it passes.
-    #[inline]
-    unsafe fn post_plain(
-        &mut self,
-        qp: Qp,
-        requests: &[SendRequest<'_>],
-        gate: Gate<'_>,
-    ) -> Option<Result<(), PostError>> {
-        let are_plain = requests.iter().all(|request| gate.pass(request, |_, _| ()).is_some());
-        // SAFETY: they have passed, and the caller's other duties are the same.
-        (are_plain && !requests.is_empty()).then(|| unsafe { self.post_send(qp, requests) })
-    }
-
-    /// Adds one request of a batch, which need not start before [`ring`](Self::ring). Whatever its
-    /// flags say, it must complete, but the completion of a later request may stand in for its own.
-    ///
-    /// # Errors
-    ///
-    /// As for [`post_send`](Self::post_send).
-    ///
-    /// # Safety
-    ///
-    /// As for [`post_send`](Self::post_send).
-    unsafe fn stage_send(&mut self, qp: Qp, request: &SendRequest<'_>) -> Result<()> {
-        let signaled = request.with_flags(request.flags() | SendFlags::SIGNALED);
-        // SAFETY: the caller's duties are the same.
-        unsafe { self.post_send(qp, &[signaled]) }.map_err(|refused| refused.error())
-    }
-
-    /// Ends a batch: signals the last staged request and rings the doorbell.
-    fn ring(&mut self, qp: Qp) {
-        let _ = qp;
-    }
-
-    /// Adds requests to the receive queue.
-    ///
-    /// # Errors
-    ///
-    /// As for [`post_send`](Self::post_send).
-    ///
-    /// # Safety
-    ///
-    /// As for [`post_send`](Self::post_send).
-    unsafe fn post_recv(&mut self, qp: Qp, requests: &[RecvRequest<'_>]) -> Result<(), PostError>;
-
-    /// Moves the oldest completions to the start of `into`, and says how many.
-    ///
-    /// # Errors
-    ///
-    /// `BufferOverflow` if the CQ has overflowed and its remaining completions have been taken.
-    fn poll_cq(&mut self, cq: Cq, into: &mut [WorkCompletion]) -> Result<usize>;
-
-    /// How many completions [`poll_cq`](Self::poll_cq) would give now.
-    fn peek_cq(&mut self, cq: Cq) -> Result<usize> {
-        let _ = cq;
-        unsupported("peeking at a raw CQ")
-    }
-
-    /// Adds requests to a shared receive queue.
-    ///
-    /// # Errors
-    ///
-    /// As for [`post_send`](Self::post_send).
-    ///
-    /// # Safety
-    ///
-    /// Each request fits the SRQ's sizes. Until it completes or the SRQ is destroyed, its memory
-    /// stays registered, and nothing else makes an access that conflicts with it.
-    unsafe fn post_srq(&mut self, srq: Srq, requests: &[RecvRequest<'_>]) -> Result<(), PostError> {
-        let _ = (srq, requests);
-        unsupported("SRQs").map_err(|error| PostError::new(0, error))
-    }
-
-    /// Asks for one [`Notice::Completion`] when the CQ gets what `arm` names. Arming an armed CQ
-    /// leaves it armed for whichever comes first.
-    fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
-        let _ = (cq, arm);
-        unsupported("arming a CQ")
-    }
-}
-
 /// An RDMA adapter, as a [`Device`](crate::Device) drives it. A method that fails changes nothing.
 ///
 /// # Safety
@@ -181,7 +52,7 @@ pub unsafe trait DataPath {
 /// - never start a request of a QP in `Sqe`, then or later;
 /// - keep the promises of [`reregister`](Self::reregister), [`deregister`](Self::deregister),
 ///   [`stop_qp`](Self::stop_qp) and [`destroy_srq`](Self::destroy_srq) whenever they succeed;
-/// - free, unmap and reuse nothing that a [`LanePath`] can reach until it is attached again, even if
+/// - free, unmap and reuse nothing that a [`LanePath`](super::LanePath) can reach until it is attached again, even if
 ///   the device fails or the provider is dropped;
 /// - offer nothing through `&self` that breaks any of this.
 pub unsafe trait Provider: DataPath {
@@ -571,4 +442,10 @@ pub unsafe trait View: Provider {
 
     /// Lends the view.
     fn view(&mut self) -> Self::View<'_>;
+}
+
+/// A number to make an id from: unpredictable, but for the byte that leads back to this tenant.
+pub(crate) fn random_id<P: Provider + ?Sized>(provider: &mut P) -> u32 {
+    let [top, a, b, c] = provider.random().to_be_bytes();
+    u32::from_be_bytes([provider.tenancy().map_or(top, |tenancy| tenancy.number()), a, b, c])
 }

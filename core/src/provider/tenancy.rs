@@ -2,8 +2,8 @@
 
 use core::net::SocketAddr;
 
+use crate::EndpointKind;
 use crate::mad::AgentConfig;
-use crate::{EndpointKind, Provider};
 
 /// What a device must agree on with the other tenants of its address, as the processes that share a
 /// card do through their kernel.
@@ -32,10 +32,4 @@ pub trait Tenancy {
     /// The number of a tenant that has gone, once all that it sent has been received. Its connections
     /// end.
     fn next_departure(&mut self) -> Option<u8>;
-}
-
-/// A number to make an id from: unpredictable, but for the byte that leads back to this tenant.
-pub(crate) fn random_id<P: Provider + ?Sized>(provider: &mut P) -> u32 {
-    let [top, a, b, c] = provider.random().to_be_bytes();
-    u32::from_be_bytes([provider.tenancy().map_or(top, |tenancy| tenancy.number()), a, b, c])
 }

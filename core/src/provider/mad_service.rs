@@ -1,6 +1,6 @@
 //! What a provider implements if something else runs its agents.
 
-use super::{AgentConfig, Header, Patience, Received};
+use crate::mad::{AgentConfig, Header, Patience, Received};
 use crate::{Agent, MadAddress, Port, Result};
 
 /// Agents that come with a provider, such as Linux's. From

@@ -84,11 +84,11 @@ impl Default for ConnectParams<'_> {
 
 impl ConnectParams<'_> {
     /// How long a request may go unanswered, in units of 4.096 µs.
-    pub(super) fn patience(&self) -> u64 {
+    pub(crate) fn patience(&self) -> u64 {
         u64::from(self.cm_retries).saturating_add(1) << self.cm_timeout.get().min(31)
     }
 
-    pub(super) fn check(&self, max_private_data: usize) -> Result<()> {
+    pub(crate) fn check(&self, max_private_data: usize) -> Result<()> {
         ensure(
             self.private_data.len() <= max_private_data,
             Status::BufferOverflow,

@@ -118,22 +118,22 @@ impl RejectReason {
 /// An endpoint's state, addresses and terms.
 #[derive(Clone, Debug)]
 pub struct EndpointInfo {
-    pub(super) kind: EndpointKind,
-    pub(super) state: EndpointState,
-    pub(super) local: SocketAddr,
-    pub(super) peer: SocketAddr,
-    pub(super) port: Port,
-    pub(super) qp: Option<Qp>,
+    pub(crate) kind: EndpointKind,
+    pub(crate) state: EndpointState,
+    pub(crate) local: SocketAddr,
+    pub(crate) peer: SocketAddr,
+    pub(crate) port: Port,
+    pub(crate) qp: Option<Qp>,
     /// 0 until it is known.
-    pub(super) peer_qpn: Qpn,
-    pub(super) mtu: Mtu,
-    pub(super) ack_timeout: AckTimeout,
-    pub(super) retry_count: u8,
-    pub(super) rnr_retry: u8,
-    pub(super) initiator_depth: u8,
-    pub(super) responder_resources: u8,
-    pub(super) reject_reason: Option<RejectReason>,
-    pub(super) private_data: heapless::Vec<u8, 196, u8>,
+    pub(crate) peer_qpn: Qpn,
+    pub(crate) mtu: Mtu,
+    pub(crate) ack_timeout: AckTimeout,
+    pub(crate) retry_count: u8,
+    pub(crate) rnr_retry: u8,
+    pub(crate) initiator_depth: u8,
+    pub(crate) responder_resources: u8,
+    pub(crate) reject_reason: Option<RejectReason>,
+    pub(crate) private_data: heapless::Vec<u8, 196, u8>,
 }
 
 impl EndpointInfo {
@@ -217,19 +217,19 @@ impl EndpointInfo {
         &self.private_data
     }
 
-    pub(super) fn lower_depths(&mut self, initiator_depth: u8, responder_resources: u8) {
+    pub(crate) fn lower_depths(&mut self, initiator_depth: u8, responder_resources: u8) {
         self.initiator_depth = self.initiator_depth.min(initiator_depth);
         self.responder_resources = self.responder_resources.min(responder_resources);
     }
 
     /// `params`, with the read depths as they have been lowered so far.
-    pub(super) const fn narrow<'a>(&self, params: &ConnectParams<'a>) -> ConnectParams<'a> {
+    pub(crate) const fn narrow<'a>(&self, params: &ConnectParams<'a>) -> ConnectParams<'a> {
         params
             .with_initiator_depth(self.initiator_depth)
             .with_responder_resources(self.responder_resources)
     }
 
-    pub(super) fn set_private_data(&mut self, bytes: &[u8]) {
+    pub(crate) fn set_private_data(&mut self, bytes: &[u8]) {
         self.private_data = heapless::Vec::from_slice(bytes).unwrap_or_default();
     }
 }

@@ -2,13 +2,12 @@
 
 use core::task::Waker;
 
-use super::agents::Post;
 use super::inbox::{Arrival, Inbox};
 use super::outbox::Outbox;
-use super::outcome::count;
+use super::post::{Post, count};
 use super::rmpp::{self, Packet, Reason};
-use super::{AgentConfig, Datagram, Header, MAD_LEN, Oui, Patience, Received, TransactionId};
 use crate::error::ensure;
+use crate::mad::{AgentConfig, Datagram, Header, MAD_LEN, Oui, Patience, Received, TransactionId};
 use crate::{Arena, Error, Instant, MadAddress, Port, Result, Status};
 
 /// Where a vendor's MAD names its maker.

@@ -6,7 +6,7 @@ use core::any::TypeId;
 use core::fmt;
 use core::ptr::NonNull;
 
-use crate::provider::DataPath;
+use super::DataPath;
 use crate::{Arena, Qp, Result};
 
 /// The data path of one CQ and its QPs, which works without the provider that it came from. It is
