@@ -126,8 +126,8 @@ impl<'a> Mapping<'a> {
         Self { location, address: None, keeps_keys: false }
     }
 
-    /// Has requests and peers name the first byte `address`. Linux's devices take only an address
-    /// with the same offset in its page as that byte has.
+    /// Has requests and peers name the first byte `address`. The limits are those of
+    /// [`Device::register_at`](crate::Device::register_at).
     #[must_use]
     pub const fn at(mut self, address: u64) -> Self {
         self.address = Some(address);

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use core::mem::ManuallyDrop;
+
 use super::Device;
 use super::state::RegionRecord;
 use crate::buffer::{Backing, Span};
@@ -82,11 +84,12 @@ impl<P: Provider + ?Sized> Device<P> {
     }
 
     /// Registers `memory` so that peers name its first byte `address`, and do not learn where it is.
-    /// Linux's devices take only an address with the same offset in its page as that byte has.
+    /// A card takes only an address with the same offset in its page as that byte has.
     ///
     /// # Errors
     ///
-    /// `InvalidParameter` if the addresses would wrap round, and those of [`register`](Self::register).
+    /// `InvalidParameter` if the addresses would wrap round, `NotSupported` on a card that Linux
+    /// drives, and those of [`register`](Self::register).
     pub fn register_at(
         &mut self,
         pd: Pd,
@@ -251,16 +254,19 @@ impl<P: Provider + ?Sized> Device<P> {
     /// # Errors
     ///
     /// `Busy` while the region has any other token or a window, `AccessViolation` if its memory is
-    /// constant or shared, and `InvalidParameter` if `memory` is empty.
+    /// constant or shared, and `InvalidParameter` if `memory` is empty. After a `Timeout` the device
+    /// may have `memory` too, so that is never freed and the refusal's is empty.
     pub fn replace_memory(
         &mut self,
         token: &mut impl Token,
         memory: impl Into<Memory>,
     ) -> Result<Memory, Refused<Memory>> {
-        let mut backing = Backing::Writable(memory.into());
+        let mut backing = ManuallyDrop::new(Backing::Writable(memory.into()));
         // SAFETY: the span stays within a region of the same access, which owns its memory.
         let swapped = self.swap_backing(unsafe { token.span_mut() }, &mut backing);
-        let memory = backing.into_memory().unwrap_or_else(|| Memory::from(&mut []));
+        let is_free = !swapped.is_err_and(|error| error.status() == Status::Timeout);
+        let memory = is_free.then(|| ManuallyDrop::into_inner(backing).into_memory()).flatten();
+        let memory = memory.unwrap_or_else(|| Memory::from(&mut []));
         match swapped {
             Ok(()) => Ok(memory),
             Err(error) => Err(error.giving_back(memory)),

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use core::mem::ManuallyDrop;
+
 use super::Device;
 use super::state::RegionRecord;
 use crate::buffer::{Backing, Region, Span};
@@ -80,8 +82,12 @@ impl<P: Provider + ?Sized> Device<P> {
                         error
                     })?);
             }
+            // If the provider unwinds, the device may have the memory by then.
+            let region = ManuallyDrop::new(region);
             // SAFETY: the caller's duties are the same.
-            match unsafe { self.provider.register(mr, mapping.location(), &attr) } {
+            let keys = unsafe { self.provider.register(mr, mapping.location(), &attr) };
+            let region = ManuallyDrop::into_inner(region);
+            match keys {
                 Ok(keys) => Ok(RegionRecord { attr: keyed(attr, keys), region }),
                 Err(error) => {
                     *backing = region.and_then(Counted::into_inner).map(Region::into_backing);
@@ -159,7 +165,8 @@ impl<P: Provider + ?Sized> Device<P> {
     /// Deregisters a region that no request uses, and gives the table's share in it.
     pub(super) fn release_region(&mut self, mr: Mr) -> Result<Option<Counted<Region>>> {
         self.regions.get(mr)?;
-        // SAFETY: no token is left that could be posted with its keys.
+        // SAFETY: a token that is left is posted nowhere, or only to a QP that has been failed. Whoever
+        // posts a raw request answers for its keys.
         unsafe { self.provider.deregister(mr) }?;
         let RegionRecord { attr, region } = self.regions.remove(mr)?;
         self.count_child(attr.pd(), -1);

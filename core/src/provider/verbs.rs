@@ -54,7 +54,8 @@ pub type ProviderData = [u64; 8];
 ///   [`stop_qp`](Self::stop_qp) and [`destroy_srq`](Self::destroy_srq) whenever they succeed;
 /// - free, unmap and reuse nothing that a [`LanePath`](super::LanePath) can reach until it is attached again, even if
 ///   the device fails or the provider is dropped;
-/// - offer nothing through `&self` that breaks any of this.
+/// - offer nothing through `&self` or its safe methods that breaks any of this, whatever handles they
+///   are given, and keep to it after a panic in code that it calls, such as a link's.
 pub unsafe trait Provider: DataPath {
     /// The device's identity and limits. The limits do not change.
     fn query_device(&self) -> Result<DeviceAttr>;
@@ -161,7 +162,8 @@ pub unsafe trait Provider: DataPath {
     ///
     /// # Errors
     ///
-    /// `Busy` while a window is bound to it.
+    /// `Busy` while a window is bound to it. `Timeout`, and no other, says that the device may reach
+    /// `location` all the same: memory that the region did not have is then kept for good.
     ///
     /// # Safety
     ///

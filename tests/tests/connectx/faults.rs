@@ -1,14 +1,19 @@
 //! A card that fails while it is in use.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bareverbs::{
-    Access, ConnectParams, EventKind, Inline, Port, PortState, QpAttr, QpConfig, QpState,
+    Access, Arena, ConnectParams, EventKind, Inline, Port, PortState, QpAttr, QpConfig, QpState,
     RemoteAddr, Request, Rkey, Status,
 };
-use bareverbs_connectx_model::CommandFault;
 use bareverbs_connectx_model::ifc::{opcode, status, syndrome};
+use bareverbs_connectx_model::{CommandFault, Options};
+use bareverbs_tests::cards::{self, Bench, CONFIG, Card};
 use bareverbs_tests::conformance::Clock;
+use embedded_hal::delay::DelayNs;
 
 use crate::rig::{Rig, SIZES, message};
 
@@ -186,6 +191,54 @@ fn memory_that_a_silent_card_may_have_exposed_never_lends_slices_again() {
         assert_eq!(rig.ours.revoke(exposed).unwrap_err().error().status(), Status::Timeout);
         assert_eq!(rig.until(|rig| rig.ours.event()), EventKind::DeviceFatal(Port::FIRST));
     }
+}
+
+#[test]
+fn new_memory_that_a_silent_card_may_have_exposed_is_not_given_back() {
+    for stalled in [opcode::CREATE_MKEY, opcode::DESTROY_MKEY] {
+        let mut rig = Rig::new();
+        let buffer = rig.ours.buffer(8);
+        let mut exposed = rig.ours.expose(buffer, Access::REMOTE).unwrap();
+        rig.card.inject(stalled, CommandFault::Stall);
+        let refused = rig.ours.replace_memory(&mut exposed, vec![0; 16]).unwrap_err();
+        assert_eq!(refused.error().status(), Status::Timeout);
+        assert_eq!((refused.into_inner().len(), exposed.len()), (0, 8));
+    }
+}
+
+/// The card's own delay, until it is told to panic.
+struct FailingDelay(Card, Arc<AtomicBool>);
+
+impl DelayNs for FailingDelay {
+    fn delay_ns(&mut self, nanos: u32) {
+        if self.1.swap(false, Ordering::Relaxed) {
+            resume_unwind(Box::new(()));
+        }
+        self.0.delay_ns(nanos);
+    }
+}
+
+#[test]
+fn a_panic_in_the_middle_of_a_command_gives_the_card_up() {
+    let (bench, must_fail) = (Bench::new(1), Arc::new(AtomicBool::new(false)));
+    let card = bench.card(Options::default());
+    let (delay, ip) = (FailingDelay(card.clone(), must_fail.clone()), cards::address(&card));
+    let mut device =
+        bareverbs_mlx5::open(card.clone(), card.dma(), delay, ip, [1; 16], &CONFIG, Arena::heap())
+            .unwrap();
+    let pd = device.create_pd().unwrap();
+    let buffer = device.allocate(pd, 8).unwrap();
+    card.inject(opcode::CREATE_MKEY, CommandFault::Stall);
+    must_fail.store(true, Ordering::Relaxed);
+    assert!(catch_unwind(AssertUnwindSafe(|| device.expose(buffer, Access::REMOTE))).is_err());
+
+    // The card goes on to make a key for the buffer, which must then stay.
+    card.resume_commands();
+    let usage = card.dma().usage();
+    assert_eq!(device.view().failure().map(|error| error.status()), Some(Status::InternalError));
+    assert_eq!(device.destroy_pd(pd).unwrap_err().status(), Status::InternalError);
+    drop(device);
+    assert_eq!((card.dma().usage(), card.violations()), (usage, vec![]));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use core::mem::ManuallyDrop;
 use core::time::Duration;
 
-use bareverbs::{Arena, Error, Result};
+use bareverbs::{Arena, Error, Result, Status};
 use bareverbs_hal::Mapped;
 use heapless::Vec;
 
@@ -96,6 +96,16 @@ impl Card {
         *self.failure.get_or_insert(why)
     }
 
+    /// The board's delay is safe code, and may panic in the middle of a command. Nobody then learns what
+    /// the card has done, so it counts as abandoned until the delay has returned.
+    fn pause(&mut self, microseconds: u32) {
+        let before = (self.failure, self.is_abandoned);
+        self.fail(Error::new(Status::InternalError, "the board's delay has panicked"));
+        self.is_abandoned = true;
+        self.bus.pause(microseconds);
+        (self.failure, self.is_abandoned) = before;
+    }
+
     /// Looks at the card until `is_done`, and says whether that was within `limit`.
     pub(crate) fn wait(
         &mut self,
@@ -111,7 +121,7 @@ impl Card {
             if left.is_zero() {
                 return Ok(false);
             }
-            self.bus.pause(pause);
+            self.pause(pause);
             left = left.saturating_sub(Duration::from_micros(pause.into()));
             pause = pause.saturating_add(pause.div_ceil(4)).min(LONGEST_PAUSE);
         }

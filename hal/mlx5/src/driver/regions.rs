@@ -52,6 +52,10 @@ impl Driver<'_> {
             Err(_) if self.card.ensure_heard().is_err() && exposes(attr) && !was_exposed => {
                 Ok(Keys::new(Lkey::new(0), Rkey::new(0)))
             }
+            // The same for new memory under a region that peers reach already, which this error keeps.
+            Err(error) if self.card.ensure_heard().is_err() && was_exposed => {
+                Err(Error::new(Status::Timeout, error.subject()))
+            }
             outcome => outcome,
         }
     }
