@@ -100,12 +100,22 @@ impl<P: Provider + ?Sized> Device<P> {
 
 impl<P: Provider + ?Sized> Drop for Device<P> {
     fn drop(&mut self) {
-        self.for_each_client(Self::close);
-        self.destroy_objects(|_| true);
-        // Memory that the device might still reach is never freed.
-        let mut slot = 0;
-        while let Some(mr) = self.regions.next_from(&mut slot, |_| true) {
-            core::mem::forget(self.regions.remove(mr));
+        let ending = LeaksRegions(self);
+        ending.0.for_each_client(Self::close);
+        ending.0.destroy_objects(|_| true);
+    }
+}
+
+/// Keeps the memory that the device might still reach from being freed, also if a handler or a waker
+/// panics before the device has been stopped.
+struct LeaksRegions<'a, P: Provider + ?Sized>(&'a mut Device<P>);
+
+impl<P: Provider + ?Sized> Drop for LeaksRegions<'_, P> {
+    #[inline]
+    fn drop(&mut self) {
+        let (regions, mut slot) = (&mut self.0.regions, 0);
+        while let Some(mr) = regions.next_from(&mut slot, |_| true) {
+            core::mem::forget(regions.remove(mr));
         }
     }
 }

@@ -69,7 +69,11 @@ impl<P: Provider, L: Lock> Shared<P, L> {
 
     /// The device again.
     pub fn into_inner(self) -> Device<P> {
-        self.device.into_inner()
+        let mut device = self.device.into_inner();
+        // A closure that panicked has left these as they were under the lock.
+        device.defer_calls(false);
+        device.enter(None);
+        device
     }
 }
 

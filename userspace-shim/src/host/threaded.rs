@@ -3,6 +3,7 @@
 //! Whoever has used the device sets the descriptor's alarm before letting go of it, so the thread
 //! always sleeps on the present deadline and needs no other signal.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -146,7 +147,10 @@ impl State {
 
     fn run(&self) {
         loop {
-            self.poll();
+            // A handler or a waker that panics has been reported, and the other threads still need this.
+            if catch_unwind(AssertUnwindSafe(|| self.poll())).is_err() {
+                self.changes.announce();
+            }
             // The poll may have silenced the alarm that said to stop, so this comes after it.
             if self.is_stopping.load(Ordering::Relaxed) {
                 return;
@@ -165,7 +169,7 @@ impl Drop for Owner {
         // A task that the thread wakes may drop the last handle right there.
         let is_another = |thread: &JoinHandle<()>| thread.thread().id() != thread::current().id();
         if let Some(thread) = self.thread.take().filter(is_another) {
-            // It panics only if a waker does, and that has been reported.
+            // It catches its panics.
             let _ = thread.join();
         }
     }

@@ -1,11 +1,14 @@
 use std::pin::pin;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Barrier, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 use std::{io, thread};
 
-use bareverbs::{Access, AckTimeout, ConnectParams, Refused, Request, SharedDevice, Status};
+use bareverbs::{
+    Access, AckTimeout, Arm, CompletionHandler, ConnectParams, Refused, Request, SharedDevice,
+    Status,
+};
 
 use crate::rig::{A, B, LONG, Network, PORT, Queues, SHORT};
 
@@ -183,4 +186,25 @@ fn the_last_handle_ends_the_thread_and_closes_the_device() -> io::Result<()> {
     b.device.wait_disconnected(b.endpoint, LONG)?;
     // The thread shares in the socket, so the port is free only once it has ended.
     (0..100).try_for_each(|_| network.open(A)?.into_threaded().map(drop))
+}
+
+#[test]
+fn a_handler_that_panics_does_not_end_the_thread() -> io::Result<()> {
+    static IS_CALLED: AtomicBool = AtomicBool::new(false);
+    let fail = |_, _| {
+        IS_CALLED.store(true, Ordering::Relaxed);
+        std::panic::resume_unwind(Box::new(()))
+    };
+    let network = Network::new()?;
+    let [mut a, mut b] = network.pair()?;
+    b.device.set_cq_handler(b.queues.cq, Some(CompletionHandler::new(fail, 0)))?;
+    b.device.arm_cq(b.queues.cq, Arm::Next)?;
+    (0..2).try_for_each(|_| b.queues.receive(&mut b.device, 1))?;
+    let _threaded = b.device.into_threaded()?;
+    for _ in 0..2 {
+        a.queues.send(&mut a.device, b".")?;
+        a.device.wait_completion(a.queues.cq, LONG)?.result()?;
+    }
+    assert!(IS_CALLED.load(Ordering::Relaxed));
+    Ok(())
 }
