@@ -149,6 +149,9 @@ impl Damage {
     fn note(&mut self, notice: Notice, queues: &mut Queues) {
         match notice {
             Notice::PortChanged(_, changes) => self.every_qp |= changes.contains(PortEvents::FATAL),
+            Notice::Object(EventKind::CqError(cq)) if Part::Lanes.is_used() => {
+                queues.lanes.report_overflow(cq);
+            }
             Notice::Object(kind) if kind.fails_qp() => {
                 if let Some(record) = kind.qp().and_then(|qp| queues.qps.get_mut(qp).ok()) {
                     (record.failing, self.some_qps) = (true, true);

@@ -78,12 +78,24 @@ impl RawLane<'_> {
     /// # Errors
     ///
     /// `Cancelled` as for [`Lane::poll_cq`], and those of [`Raw::poll_cq`](crate::raw::Raw::poll_cq).
+    /// An overflow shows once a poll of the device has seen it.
     #[inline]
     pub fn poll_cq(&mut self, into: &mut [WorkCompletion]) -> Result<usize> {
         let count = self.0.poll_with(|Parts { queues, path }, cq| {
             queues.cqs.get(cq)?.ensure_raw()?;
             path.get().poll_cq(cq, into).map(|count| (count > 0).then_some(count))
         })?;
-        Ok(count.unwrap_or(0))
+        match count {
+            None if self.0.0.has_overflowed() && !into.is_empty() => self.poll_overflowed(into),
+            _ => Ok(count.unwrap_or(0)),
+        }
+    }
+
+    /// The CQ may have filled up since it was found empty, so this looks once more.
+    #[cold]
+    fn poll_overflowed(&mut self, into: &mut [WorkCompletion]) -> Result<usize> {
+        let cq = self.0.cq();
+        let count = self.0.0.parts().path.get().poll_cq(cq, into)?;
+        ensure(count > 0, Status::BufferOverflow, "the CQ has overflowed").map(|()| count)
     }
 }

@@ -46,6 +46,11 @@ impl Lanes {
     pub(crate) fn recall(&self, which: impl Fn(DeviceId) -> bool) {
         self.ends.iter().flatten().filter(|end| which(end.cq().owner())).for_each(Near::recall);
     }
+
+    /// Tells the lane that has `cq`, if any does, that it has overflowed.
+    pub(crate) fn report_overflow(&self, cq: Cq) {
+        self.ends.iter().flatten().filter(|end| end.cq() == cq).for_each(Near::report_overflow);
+    }
 }
 
 /// The slots of a table that has room for all of `handles`.

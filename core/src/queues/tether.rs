@@ -27,6 +27,7 @@ struct Tether {
     /// Some member's `has_failed` may be set.
     has_news: AtomicBool,
     is_recalled: AtomicBool,
+    has_overflowed: AtomicBool,
     /// The far end is gone.
     is_back: AtomicBool,
     /// Set before the far end exists. Never dropped in place: the tokens of outstanding requests
@@ -71,6 +72,7 @@ impl Loose {
             qps: arena.block(qps.len(), member)?,
             has_news: AtomicBool::new(false),
             is_recalled: AtomicBool::new(false),
+            has_overflowed: AtomicBool::new(false),
             is_back: AtomicBool::new(false),
             parts: UnsafeCell::new(None),
         };
@@ -102,6 +104,11 @@ impl Near {
         self.0.is_recalled.store(true, Ordering::Release);
     }
 
+    /// Tells the lane that its CQ has overflowed.
+    pub(super) fn report_overflow(&self) {
+        self.0.has_overflowed.store(true, Ordering::Release);
+    }
+
     /// The lane's parts, once, after the far end has gone.
     #[inline]
     pub(super) fn take_back(&mut self) -> Option<Parts> {
@@ -130,6 +137,11 @@ impl Far {
     #[inline]
     pub(crate) fn is_recalled(&self) -> bool {
         self.0.is_recalled.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn has_overflowed(&self) -> bool {
+        self.0.has_overflowed.load(Ordering::Acquire)
     }
 
     /// The next QP whose failure the device has reported. Each report is given once.

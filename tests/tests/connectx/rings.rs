@@ -5,7 +5,8 @@ use std::time::Duration;
 use bareverbs::provider::Object;
 use bareverbs::raw::{Operation, Payload, SendRequest};
 use bareverbs::{
-    Access, Inline, QpAttr, QpConfig, QpSizes, QpState, QpType, Request, Status, WorkCompletion,
+    Access, EventKind, Inline, QpAttr, QpConfig, QpSizes, QpState, QpType, RemoteAddr, Request,
+    Rkey, Status, WorkCompletion,
 };
 use bareverbs_connectx_model::Options;
 use bareverbs_tests::cards::CONFIG;
@@ -139,4 +140,24 @@ fn every_limit_can_be_reached_by_itself() {
     rig.ours.say(&bytes);
     assert_eq!(message(rig.until(|rig| rig.peer.take())), bytes);
     rig.close();
+}
+
+#[test]
+fn a_raw_lane_learns_that_its_cq_has_overflowed() {
+    let mut rig = Rig::connected();
+    let ours = &mut rig.ours;
+    ours.cq = ours.raw().create_cq(2).unwrap();
+    ours.qp = ours.device.create_qp(&QpConfig::rc(ours.pd, ours.cq, SIZES)).unwrap();
+    rig.peer.device.modify_qp(rig.peer.qp, &QpAttr::to(QpState::Reset)).unwrap();
+    rig.connect();
+    let (cq, qp) = (rig.ours.cq, rig.ours.qp);
+    let mut lane = rig.ours.detach_lane(cq, &[]).unwrap();
+    let nothing = Operation::Write(RemoteAddr::new(0, Rkey::new(0)));
+    let requests = [SendRequest::new(0, nothing, Payload::Segments(&[])); 8];
+    // SAFETY: they name no memory.
+    unsafe { lane.raw().post_send(qp, &requests) }.unwrap();
+    assert_eq!(rig.until(|rig| rig.ours.event()), EventKind::CqError(cq));
+    let mut room = [WorkCompletion::ZERO; 8];
+    assert!((2..8).contains(&lane.raw().poll_cq(&mut room).unwrap()));
+    assert_eq!(lane.raw().poll_cq(&mut room).unwrap_err().status(), Status::BufferOverflow);
 }
