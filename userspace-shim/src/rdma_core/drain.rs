@@ -146,6 +146,8 @@ fn send_marker(record: &QpRecord, wr_id: u64, frame: &[Sge]) -> Option<ibv_send_
         send_wr(&SendRequest::new(wr_id, operation, Payload::Segments(list)), list)
     };
     Some(match record.config.qp_type() {
+        // It has started no send, and mlx5 would refuse this one even in the error state.
+        _ if !record.was_ready => return None,
         // With no recent send there is no address handle to borrow, and nothing to wait for.
         QpType::Ud => {
             let wr = datagram(record.recent.last()?, Qpn::new(0), Qkey::new(0));

@@ -47,6 +47,8 @@ pub(super) struct QpRecord {
     pub(super) attr: QpAttr,
     /// Whether `raw` is an `ibv_qp_ex` that posts atomic writes.
     pub(super) is_extended: bool,
+    /// Whether it has been in `Rts` since it was last reset.
+    pub(super) was_ready: bool,
     pub(super) recent: Recent<Rc<AddressHandle>>,
     /// Its share of the room for binds and invalidations.
     pub(super) window_room: u32,

@@ -41,6 +41,7 @@ impl RdmaCore {
             config: *config,
             attr: RESET,
             is_extended: atomic_write,
+            was_ready: false,
             recent: Recent::new(),
             window_room: 0,
             has_left_srq: false,
@@ -96,6 +97,7 @@ impl RdmaCore {
         }
         record.awaits_drain |= mask.contains(QpMask::NOTIFY_DRAINED) && change.notify_drained();
         record.attr.apply(change);
+        record.was_ready |= record.attr.state() == QpState::Rts;
         Ok(())
     }
 
@@ -124,7 +126,7 @@ impl RdmaCore {
         let record = self.paths.qps.get_mut(qp.index())?;
         record.recent.clear();
         (record.attr, record.flow) = (RESET, None);
-        (record.has_left_srq, record.awaits_drain) = (false, false);
+        (record.was_ready, record.has_left_srq, record.awaits_drain) = (false, false, false);
         Ok(())
     }
 

@@ -78,6 +78,12 @@ impl RdmaCore {
             _ => return Err(Error::new(Status::NotSupported, "that kind of memory")),
         };
         let (address, page) = (attr.address(), rustix::param::page_size() as u64);
+        // The drivers of some cards, mlx5 and hns among them, take a segment's address for a pointer: they
+        // copy a short message there as its completion is polled, and a frame's headers from there.
+        if address != memory.addr() as u64 && !self.paths.is_soft_roce {
+            let subject = "an address other than the memory's own, on a card that Linux drives";
+            return Err(Error::new(Status::NotSupported, subject));
+        }
         if address % page != memory.addr() as u64 % page {
             let subject = "the address has another offset in its page than the memory";
             return Err(Error::new(Status::InvalidParameter, subject));
