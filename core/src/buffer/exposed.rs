@@ -17,6 +17,9 @@ use crate::{RemoteAddr, Result, Status};
 /// It may change at any moment, so it lends no slices: copy bytes in and out, or use atomic words.
 /// A copy that overlaps another access may see a mix of old and new bytes. Offsets count from the
 /// first active byte. It can be cloned, and posted as the source or the target of a request.
+///
+/// Rust's memory model defines a race between atomic accesses only if they have the same size. So let
+/// threads that share a word without a lock use the same one of the methods for it.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Exposed(pub(crate) Span);
@@ -71,7 +74,7 @@ impl Exposed {
     ///
     /// `InvalidParameter` if it is not active, or its address is not a multiple of 4.
     pub fn atomic_u32(&self, offset: usize) -> Result<&AtomicU32> {
-        // SAFETY: the word is aligned and in the region, whose bytes are only accessed atomically.
+        // SAFETY: the word is aligned and in the region, of which no slice exists while a token does.
         self.word(offset).map(|word| unsafe { word.as_ref() })
     }
 
@@ -83,7 +86,7 @@ impl Exposed {
     /// `InvalidParameter` if it is not active, or its address is not a multiple of 8.
     #[cfg(target_has_atomic = "64")]
     pub fn atomic_u64(&self, offset: usize) -> Result<&AtomicU64> {
-        // SAFETY: the word is aligned and in the region, whose bytes are only accessed atomically.
+        // SAFETY: the word is aligned and in the region, of which no slice exists while a token does.
         self.word(offset).map(|word| unsafe { word.as_ref() })
     }
 

@@ -16,7 +16,8 @@ const WORD: usize = size_of::<usize>();
 ///
 /// # Safety
 ///
-/// `from` is valid for reading `to.len()` bytes, which do not overlap `to`.
+/// `from` is valid for reading `to.len()` initialised bytes, which do not overlap `to` and to which no
+/// mutable reference is in use.
 #[inline]
 pub unsafe fn read_shared(from: NonNull<u8>, to: &mut [u8]) {
     // SAFETY: the caller vouches for `from`, and `to` is a slice of that length.

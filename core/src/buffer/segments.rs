@@ -32,6 +32,16 @@ pub trait Source: sealed::Parts {}
 
 /// What a receive, read or atomic can put its bytes in: [`Segments`] made only of [`Buffer`] and
 /// [`Exposed`].
+///
+/// Like the other traits of tokens, it is sealed:
+///
+/// ```compile_fail,E0277
+/// struct Borrowed<'a>(&'a mut [u8]);
+///
+/// impl bareverbs::Source for Borrowed<'_> {}
+/// impl bareverbs::Segments for Borrowed<'_> {}
+/// impl bareverbs::Sink for Borrowed<'_> {}
+/// ```
 pub trait Sink: Segments {}
 
 pub(crate) mod sealed {

@@ -19,8 +19,9 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     ///
     /// # Safety
     ///
-    /// Until it is deregistered or the device is dropped, the memory stays valid for `access`, and no
-    /// reference to it conflicts with what `access` lets peers do.
+    /// Until it is deregistered, the memory stays valid for `access`, and no reference to it conflicts
+    /// with what `access` lets peers do. Dropping the device deregisters it, unless the device has
+    /// failed or a handler panics: only [`deregister`](Self::deregister) tells.
     pub unsafe fn register<'m>(
         &mut self,
         pd: Pd,
@@ -39,7 +40,8 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     ///
     /// # Errors
     ///
-    /// `Busy` while a window is bound to it, and those of [`register`](Self::register).
+    /// `Busy` while a window is bound to it, and those of [`register`](Self::register). After a
+    /// `Timeout` the device may have both the old and the new memory.
     ///
     /// # Safety
     ///

@@ -23,7 +23,7 @@ impl DirectDma {
     /// # Safety
     ///
     /// That is so, coherently, for `pool` and for all memory that is ever registered. `offset` is a
-    /// multiple of [`PAGE_SIZE`].
+    /// multiple of [`PAGE_SIZE`]. It goes to the only driver of a card that sees memory so.
     pub unsafe fn new(pool: &'static mut [u8], offset: u64) -> Self {
         let skip = pool.as_ptr().addr().wrapping_neg() % PAGE_SIZE;
         let pages = pool.get_mut(skip..).unwrap_or_default().as_chunks_mut::<PAGE_SIZE>().0;

@@ -92,6 +92,8 @@ impl Mapped {
 /// - A bus address reaches the byte that it was given for, and has the same offset in its page. That
 ///   lasts until the [`Mapped`] is given back, or for ever if this is forgotten.
 /// - Nothing else uses allocated pages.
+/// - A driver takes this together with an [`Hca`](super::Hca), in a safe call. So safe code must not be
+///   able to pair it with another card's, or to get a second one for a card that is in use.
 pub unsafe trait Dma: Send + 'static {
     /// `pages` pages of any content, aligned to [`PAGE_SIZE`] and contiguous on the bus too.
     ///

@@ -21,8 +21,8 @@ impl MmioHca {
     ///
     /// # Safety
     ///
-    /// `bar` is the card's BAR, mapped as uncached device memory on every core for as long as this or
-    /// a clone of it is used. Nothing else drives the card.
+    /// `bar` is all of the card's BAR, mapped as uncached device memory on every core for as long as
+    /// this or a clone of it is used. One driver gets it and its clones, and nothing else drives the card.
     pub const unsafe fn new(bar: NonNull<[u8]>) -> Self {
         Self { bar }
     }

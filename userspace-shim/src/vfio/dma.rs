@@ -124,7 +124,7 @@ fn explain(error: &io::Error) -> Error {
     }
 }
 
-// SAFETY: the kernel gives VFIO only devices whose DMA is coherent. A mapping pins its pages, keeps each
+// SAFETY: DMA is coherent on x86, and from Linux 5.19 on VFIO takes no device whose DMA is not. A mapping pins its pages, keeps each
 // byte's offset in them, and lasts until it is released. Allocated pages are a private `mmap`.
 unsafe impl Dma for IommuDma {
     fn allocate(&mut self, pages: usize) -> Result<Mapped> {
