@@ -12,7 +12,8 @@ use super::programs::reserve_udp_port;
 use crate::project::Project;
 use crate::ui;
 
-const METADATA: [&str; 5] = ["description", "license", "keywords", "categories", "rust_version"];
+const METADATA: [&str; 6] =
+    ["description", "license", "readme", "keywords", "categories", "rust_version"];
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 const HELLO_SAYS: &str = "B has: hello, RDMA";
 
