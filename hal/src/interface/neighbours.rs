@@ -14,6 +14,8 @@ const WAITS: [u16; 10] = [10, 20, 40, 80, 160, 320, 500, 500, 500, 500];
 const HOLD_DOWN: Duration = Duration::from_secs(1);
 /// How long an answer is trusted. After that, the next use of it asks again.
 const FRESH: Duration = Duration::from_secs(5);
+/// How long a question that found no room waits before its asker is told to try again.
+const TURN: Duration = Duration::from_millis(2);
 
 /// What is known of a neighbour's MAC address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,8 @@ struct Neighbour {
     timer: Option<(usize, Instant)>,
     last_used: u64,
     last_heard: Instant,
+    /// For how many more turns an answer keeps its place, unless its asker comes for it first.
+    kept_for: u8,
 }
 
 pub(crate) struct Neighbours {
@@ -44,6 +48,8 @@ pub(crate) struct Neighbours {
     uses: u64,
     /// No timer is earlier than this.
     deadline: Option<Instant>,
+    /// When the turn ends, if a question has found no room.
+    turn: Option<Instant>,
     epoch: u32,
     now: Instant,
 }
@@ -60,6 +66,7 @@ impl Neighbours {
             entries: arena.block(len, |_| None)?,
             uses: 0,
             deadline: None,
+            turn: None,
             epoch: 0,
             now: Instant::ZERO,
         })
@@ -95,7 +102,11 @@ impl Neighbours {
     /// What is known of `hop`. It is asked for if that is nothing, or an answer that may be out of date.
     pub(crate) fn resolve(&mut self, hop: Hop) -> Resolution {
         let now = self.now;
-        if self.find(hop).is_none_or(|known| known.last_heard.after(FRESH) <= now) {
+        let known = self.find(hop).map(|known| {
+            known.kept_for = 0;
+            known.last_heard
+        });
+        if known.is_none_or(|last_heard| last_heard.after(FRESH) <= now) {
             self.ask(hop);
         }
         self.lookup(hop).unwrap_or(Resolution::Pending)
@@ -107,6 +118,9 @@ impl Neighbours {
             Some(neighbour) => neighbour.timer = neighbour.timer.or(Self::ASK_NOW),
             None => self.insert(hop, Resolution::Pending, Self::ASK_NOW),
         }
+        if self.turn.is_none() && self.find(hop).is_none() {
+            self.turn = Some(self.now.after(TURN));
+        }
         self.deadline = Some(Instant::ZERO);
     }
 
@@ -116,6 +130,10 @@ impl Neighbours {
         let changed = match self.find(hop) {
             Some(neighbour) => {
                 (neighbour.timer, neighbour.last_heard) = (None, now);
+                if neighbour.resolution == Resolution::Pending {
+                    // The turn that is under way may be about to end.
+                    neighbour.kept_for = 2;
+                }
                 core::mem::replace(&mut neighbour.resolution, known) != known
             }
             None if add => {
@@ -138,9 +156,11 @@ impl Neighbours {
         if self.deadline.is_none_or(|due| now < due) {
             return;
         }
-        self.deadline = None;
+        let ends_turn = self.turn.take_if(|end| *end <= now).is_some();
+        (self.deadline, self.epoch) = (self.turn, self.epoch.wrapping_add(ends_turn.into()));
         for entry in self.entries.iter_mut() {
             let Some(neighbour) = entry else { continue };
+            neighbour.kept_for = neighbour.kept_for.saturating_sub(ends_turn.into());
             if let Some((asked, _)) = neighbour.timer.filter(|&(_, due)| due <= now) {
                 neighbour.timer = match (neighbour.resolution, WAITS.get(asked)) {
                     (Resolution::Unreachable, _) => {
@@ -176,6 +196,8 @@ impl Neighbours {
             .entries
             .iter_mut()
             .filter(|entry| entry.is_none_or(|old| old.resolution != Resolution::Pending));
+        // If answers displaced each other unused, more askers than entries could go round for ever.
+        let spare = spare.filter(|entry| entry.is_none_or(|old| old.kept_for == 0));
         if let Some(entry) = spare.min_by_key(|entry| entry.map(|old| old.last_used)) {
             *entry = Some(Neighbour {
                 hop,
@@ -183,6 +205,7 @@ impl Neighbours {
                 timer,
                 last_used: self.uses,
                 last_heard: self.now,
+                kept_for: 0,
             });
         }
     }
@@ -226,6 +249,29 @@ mod tests {
         assert_eq!((table.lookup(host(1)), table.epoch()), (Some(Resolution::Known(MAC)), 1));
         assert!(run(&mut table).is_empty());
         assert_eq!(table.deadline(), None);
+    }
+
+    #[test]
+    fn an_answer_waits_for_its_asker_but_not_for_ever() {
+        let mut table = table(1);
+        table.ask(host(1));
+        table.learn(host(1), MAC, false);
+        assert_eq!(table.resolve(host(2)), Resolution::Pending);
+        assert_eq!(table.resolve(host(1)), Resolution::Known(MAC));
+        table.resolve(host(2));
+        assert_eq!(run(&mut table), [host(2)]);
+
+        // Nobody comes for this one, and each new epoch tells the next asker to try again.
+        table.learn(host(2), MAC, false);
+        for _ in 0..2 {
+            let epoch = table.epoch();
+            table.resolve(host(3));
+            while table.epoch() == epoch {
+                assert!(run(&mut table).is_empty());
+            }
+        }
+        table.resolve(host(3));
+        assert_eq!(run(&mut table), [host(3)]);
     }
 
     #[test]

@@ -197,8 +197,9 @@ impl Interface {
         }
     }
 
-    /// A number that changes whenever a neighbour is found, moves or is given up on, and when an
-    /// address is removed. Until it does, there is no point in routing or resolving again.
+    /// A number that changes whenever a neighbour is found, moves or is given up on, when a full
+    /// table may have room, and when an address is removed. Until it does, there is no point in routing
+    /// or resolving again.
     #[inline]
     pub const fn epoch(&self) -> u32 {
         self.neighbours.epoch()
