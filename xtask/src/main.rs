@@ -49,6 +49,9 @@ enum Command {
     Fabric,
     /// Run the firmware images, and compare their flash, RAM and stack with their budgets.
     Size(commands::size::Options),
+    /// Run several simulated nodes under faults, and check all that they do.
+    #[command(disable_help_flag = true)]
+    Soak(commands::soak::Options),
     /// Run the benchmarks.
     Bench(commands::bench::Options),
 }
@@ -79,6 +82,7 @@ fn run(command: Command) -> Result<()> {
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),
         Command::Size(options) => commands::size::run(&project, &options),
+        Command::Soak(options) => commands::soak::run(&project, &options),
         Command::Bench(options) => commands::bench::run(&project, &options),
     }
 }

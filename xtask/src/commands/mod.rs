@@ -12,5 +12,6 @@ pub(crate) mod pingpong;
 pub(crate) mod programs;
 pub(crate) mod setup;
 pub(crate) mod size;
+pub(crate) mod soak;
 pub(crate) mod test;
 pub(crate) mod vfio;

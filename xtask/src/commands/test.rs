@@ -43,6 +43,7 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
         built?;
         report.step("host tests", || cargo::test(project));
         report.step("conformance, simulated", || suite.run_simulated());
+        report.step("soak", || super::soak::run_short(project));
         let lab = lab.as_ref()?;
         host_steps(project, lab, &report);
         report.step("conformance, with Linux", || suite.run_in_guest(lab));

@@ -1,0 +1,10 @@
+//! A software adapter, with the objects that all of its sessions share.
+
+mod audit;
+mod life;
+mod room;
+mod shelf;
+
+pub(crate) use life::{MAX_DEPTH, MAX_INLINE, MAX_READS, Node, PORT};
+pub(crate) use room::Table;
+pub(crate) use shelf::SHELF_ROOM;
