@@ -38,7 +38,7 @@ impl<P: Provider + ?Sized> Device<P> {
     /// on the same QP can tell them.
     ///
     /// `memory` comes back in the completion, which carries `context`. Its region is `Busy` for as
-    /// long as the window is bound. A window's keys repeat after 256 binds.
+    /// long as the window is bound. None of a window's keys repeats within 256 binds.
     ///
     /// # Errors
     ///
@@ -53,13 +53,13 @@ impl<P: Provider + ?Sized> Device<P> {
         access: Access,
         context: u64,
     ) -> Result<RemoteAddr, Refused<Exposed>> {
-        let checked = self.window(window).and_then(|record| {
-            let (stem, tag) = (self.provider.query_window(window)?.rkey(), record.rkey.next_tag());
+        let checked = self.window(window).map(|record| record.rkey.next_tag()).and_then(|tag| {
+            let stem = self.provider.next_window_key(window)?;
             let key = Rkey::new(stem.get() & !0xff | tag.get() & 0xff);
             let at = RemoteAddr::new(memory.remote().address(), key);
             let binding =
                 Binding::new(window, memory.0.region().mr, at, memory.len() as u64, access);
-            self.check_binding(qp, &binding).map(|()| binding)
+            self.check_reach(qp, &binding).map(|()| binding)
         });
         self.hasten();
         let binding = match checked.and_then(|binding| Ok((binding, self.poster(qp, false)?))) {
@@ -72,7 +72,16 @@ impl<P: Provider + ?Sized> Device<P> {
         Ok(binding.at())
     }
 
+    /// Checks a bind whose key is the caller's choice.
     pub(super) fn check_binding(&self, qp: Qp, binding: &Binding) -> Result<()> {
+        self.check_reach(qp, binding)?;
+        let key = self.provider.query_window(binding.window())?.rkey();
+        let is_its_key = (binding.at().rkey().get() ^ key.get()) >> 8 == 0;
+        ensure(is_its_key, Status::InvalidParameter, "the key is not one of the window's")
+    }
+
+    /// Checks that a bind opens only what its region allows.
+    fn check_reach(&self, qp: Qp, binding: &Binding) -> Result<()> {
         let window = self.window(binding.window())?;
         let region = self.regions.get(self.own(binding.region())?)?.attr;
         let is_one_pd = [region.pd(), self.qp(qp)?.config.pd()] == [window.pd; 2];
@@ -85,10 +94,7 @@ impl<P: Provider + ?Sized> Device<P> {
         let offset = binding.at().address().checked_sub(region.address());
         let end = offset.and_then(|offset| offset.checked_add(binding.byte_len()));
         let is_inside = binding.byte_len() == 0 || end.is_some_and(|end| end <= region.byte_len());
-        ensure(is_inside, Status::InvalidParameter, "the window is not within the region")?;
-        let key = self.provider.query_window(binding.window())?.rkey();
-        let is_its_key = (binding.at().rkey().get() ^ key.get()) >> 8 == 0;
-        ensure(is_its_key, Status::InvalidParameter, "the key is not one of the window's")
+        ensure(is_inside, Status::InvalidParameter, "the window is not within the region")
     }
 
     /// A memory window, as the binds and invalidations that have finished leave it.

@@ -376,6 +376,13 @@ pub unsafe trait Provider: DataPath {
         unsupported("memory windows")
     }
 
+    /// A key for a window's next bind, whose [tag](Rkey::next_tag) core replaces. Most devices fix
+    /// the rest of it when the window is created. One that does not draws it afresh, so that a peer
+    /// cannot guess it from an earlier key.
+    fn next_window_key(&mut self, mw: Mw) -> Result<Rkey> {
+        self.query_window(mw).map(|attr| attr.rkey())
+    }
+
     /// Destroys a memory window, bound or not. A bind that is posted for it fails.
     fn destroy_window(&mut self, mw: Mw) -> Result<()> {
         let _ = mw;

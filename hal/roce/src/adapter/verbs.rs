@@ -233,6 +233,10 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
         self.engine.env.memory.create_window(mw, pd, window_type, &mut self.random)
     }
 
+    fn next_window_key(&mut self, mw: Mw) -> Result<Rkey> {
+        self.engine.env.memory.window_key(mw, &mut self.random)
+    }
+
     fn query_window(&self, mw: Mw) -> Result<WindowAttr> {
         self.engine.env.memory.query_window(mw)
     }

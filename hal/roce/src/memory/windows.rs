@@ -67,12 +67,16 @@ impl Memory {
         window_type: WindowType,
         random: &mut Random,
     ) -> Result<Rkey> {
-        let (index, mask) =
-            (u32::try_from(handle.index()).map_err(|_| STALE)?, self.windows.slot_mask);
-        let key = Rkey::new(WINDOW | random.next_u32() & !(mask << 8) | index << 8);
+        let key = self.window_key(handle, random)?;
         let slot = self.windows.slots.get_mut(handle.index()).ok_or(STALE)?;
         *slot = Some(Window { handle, pd, window_type, key, bound: None });
         Ok(key)
+    }
+
+    /// A new key that leads to a window's slot.
+    pub(crate) fn window_key(&self, handle: Mw, random: &mut Random) -> Result<Rkey> {
+        let index = u32::try_from(handle.index()).map_err(|_| STALE)?;
+        Ok(Rkey::new(WINDOW | random.next_u32() & !(self.windows.slot_mask << 8) | index << 8))
     }
 
     pub(crate) fn query_window(&self, handle: Mw) -> Result<WindowAttr> {

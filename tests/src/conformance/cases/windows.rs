@@ -126,7 +126,7 @@ define_cases!(
     fn a_rebind_gives_a_new_key_and_ends_the_old(a: &mut End, b: &mut End) {
         let scene = Scene::new(a, b, One)?;
         let [old, new] = [(); 2].map(|()| scene.bind(a, b, 0..8, Access::REMOTE_WRITE));
-        assert_eq!(new.rkey(), old.rkey().next_tag());
+        assert_eq!(new.rkey().get() & 0xff, old.rkey().next_tag().get() & 0xff);
         scene.assert_closed(a, b, old);
         a.perform(b, Request::write(Inline(b"other qp"), new));
         assert_eq!(contents(&scene.memory)[..8], *b"other qp");
