@@ -71,7 +71,8 @@ impl Manager {
                 Some((endpoint, manager.endpoints.get(endpoint).ok()?.info.state))
             })
         };
-        match mad.message() {
+        // Connections and their messages are all in the partition of the port's first P_Key.
+        match mad.message().filter(|_| from.pkey_index() == 0) {
             None => count(&mut self.counters.unsupported),
             Some(Message::Req(req)) => self.on_req(context, from, mad.transaction, req),
             Some(Message::Rej(rej)) => self.on_rej(context, from, rej, now),

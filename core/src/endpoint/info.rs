@@ -246,7 +246,7 @@ impl defmt::Format for EndpointInfo {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct CmCounters {
-    /// Of another class, version, method or attribute, or with an impossible field.
+    /// Of another partition, class, version, method or attribute, or with an impossible field.
     pub unsupported: u32,
     /// For no connection of ours, or from another address than its peer's.
     pub unmatched: u32,

@@ -1,6 +1,6 @@
 //! Messages that are late, repeated or someone else's, and must not end or hold up a connection.
 
-use bareverbs::{Arena, Instant};
+use bareverbs::{Arena, Instant, Pkey, Port};
 use bareverbs_hal::{HostAddress, Link};
 use bareverbs_shim::sim::Fabric;
 
@@ -81,6 +81,25 @@ fn another_address_cannot_end_a_connection_even_with_all_of_its_names() {
     script.tell(&rejection(ID, rep.sender(), 28));
     script.tell(&Message::new(DREQ, ID, rep.sender()).set_u24(8, script.qpn()));
     assert_eq!(script.side.state(endpoint), EndpointState::Connected);
+}
+
+#[test]
+fn another_partition_of_the_ports_can_neither_start_nor_end_a_connection() {
+    let mut script = Script::neighbours(&CONFIG.with_pkeys(2), 1500);
+    script.side.view().set_pkey(Port::FIRST, 1, Pkey::new(0x8005)).unwrap();
+    let listener = script.side.node.listen((script.side.ip, PORT), 2).unwrap();
+    let endpoint = script.side.dial((script.link.ip(), PORT).into(), &ConnectParams::new());
+    let req = script.message();
+    script.tell(&reply(&req));
+    let request = script.request().set(0, &[9; 4]).set_u24(32, PEER_QPN + 1);
+    for message in [request, Message::new(DREQ, ID, req.sender()).set_u24(8, script.qpn())] {
+        let in_five = |frame: &mut Vec<u8>| frame[BTH + 2..][..2].copy_from_slice(&[0x80, 5]);
+        script.inject(&edited(&script.datagram(&message), in_five));
+        assert_eq!(script.messages(MOMENT), []);
+    }
+    assert_eq!(script.side.next_request(listener), Ok(None));
+    assert_eq!(script.side.state(endpoint), EndpointState::Connected);
+    assert_eq!(script.side.cm_counters().unsupported, 2);
 }
 
 #[test]
