@@ -190,12 +190,18 @@ impl Neighbours {
     }
 
     /// Takes an empty entry, or the one used longest ago. Open questions are never displaced, so a
-    /// flood of strangers cannot keep an answer out.
+    /// flood of strangers cannot keep an answer out. Nor do questions displace the last half of the
+    /// answers, so asking for addresses that nobody has cannot empty the table.
     fn insert(&mut self, hop: Hop, resolution: Resolution, timer: Option<(usize, Instant)>) {
-        let spare = self
-            .entries
-            .iter_mut()
-            .filter(|entry| entry.is_none_or(|old| old.resolution != Resolution::Pending));
+        let is_known = |resolution| matches!(resolution, Resolution::Known(_));
+        let known = self.entries.iter().flatten().filter(|it| is_known(it.resolution)).count();
+        let may_forget = is_known(resolution) || known > self.entries.len() / 2;
+        let spare = self.entries.iter_mut().filter(|entry| {
+            entry.is_none_or(|old| match old.resolution {
+                Resolution::Known(_) => may_forget,
+                other => other == Resolution::Unreachable,
+            })
+        });
         // If answers displaced each other unused, more askers than entries could go round for ever.
         let spare = spare.filter(|entry| entry.is_none_or(|old| old.kept_for == 0));
         if let Some(entry) = spare.min_by_key(|entry| entry.map(|old| old.last_used)) {
@@ -294,6 +300,35 @@ mod tests {
             run(&mut table);
             assert_eq!(table.lookup(host(1)), Some(Resolution::Known(MAC)));
         }
+    }
+
+    #[test]
+    fn questions_leave_the_busier_half_of_the_answers() {
+        let mut table = table(4);
+        for n in 1..=4 {
+            table.learn(host(n), MAC, true);
+            table.lookup(host(n));
+        }
+        // Each round ends with its addresses given up on, and still in the table.
+        for round in [10..20, 20..30] {
+            round.clone().for_each(|n| table.ask(host(n)));
+            assert_eq!(run(&mut table).len(), 2);
+            while table.peek(host(round.start + 1)) != Some(Resolution::Unreachable) {
+                run(&mut table);
+            }
+            assert_eq!(
+                [1, 2, 3, 4].map(|n| table.peek(host(n)).is_some()),
+                [false, false, true, true]
+            );
+        }
+    }
+
+    #[test]
+    fn a_table_of_one_still_asks_for_another() {
+        let mut table = table(1);
+        table.learn(host(1), MAC, true);
+        table.ask(host(2));
+        assert_eq!(run(&mut table), [host(2)]);
     }
 
     #[test]
