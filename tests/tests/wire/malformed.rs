@@ -10,7 +10,7 @@ use crate::script::{IN, MOMENT, OUT, Script, THERE};
 use crate::seeded;
 use crate::support::{contents, pattern};
 
-type Counter = fn(&Drops) -> u64;
+pub(crate) type Counter = fn(&Drops) -> u64;
 
 impl Script {
     /// Checks that `frame` gets no answer, and adds one to `counter` alone.

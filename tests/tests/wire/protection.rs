@@ -1,5 +1,7 @@
 //! Requests that break a rule get a NAK, fail the QP, and leave memory as it was.
 
+mod matrix;
+
 use bareverbs::{Access, EventKind, Exposed, QpAttr, QpState, RemoteAddr, Rkey, Status};
 
 use crate::packet::*;
@@ -166,6 +168,19 @@ fn a_revoke_stops_a_read_at_its_next_packet() {
     script.side.revoke(memory).unwrap().fill(2);
     assert_eq!(script.hear()[sent as usize..], [answer(NAK_ACCESS, IN + sent, 1)]);
     assert_eq!(script.side.events(), [EventKind::QpAccessError(script.side.qp)]);
+}
+
+#[test]
+fn a_repeated_read_cannot_try_a_key_that_its_request_did_not_prove() {
+    let (mut script, memory) = target(Access::REMOTE_READ);
+    let other = script.side.exposed(b"a secret", Access::REMOTE_READ);
+    // A read of no bytes is answered whatever its key.
+    for (psn, at, len) in [(IN, memory.remote(), 8), (IN + 1, other.remote(), 0)] {
+        assert_eq!(script.say([packet(READ, psn).reth(at, len)]).len(), 1);
+        let guess = script.frame(&packet(READ, psn).reth(other.remote(), 8));
+        script.assert_drops(&guess, |drops| drops.stale);
+        assert_eq!(script.say([packet(READ, psn).reth(at, len)]).len(), 1);
+    }
 }
 
 #[test]

@@ -31,14 +31,14 @@ fn uc_script() -> Script {
     script
 }
 
-fn ud_script() -> (Script, Destination) {
+pub(crate) fn ud_script() -> (Script, Destination) {
     let mut script = Script::neighbours(&CONFIG, JUMBO);
     script.side.switch_to_ud();
     let to = script.side.destination(script.link.ip(), Qpn::new(PEER_QPN));
     (script, to)
 }
 
-fn deth(qkey: u32, qpn: u32) -> Vec<u8> {
+pub(crate) fn deth(qkey: u32, qpn: u32) -> Vec<u8> {
     [qkey, qpn].map(u32::to_be_bytes).concat()
 }
 

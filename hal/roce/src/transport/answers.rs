@@ -128,7 +128,12 @@ impl Answers {
             .rfind(|&position| self.fetches.get(position).is_some_and(covers))?;
         let fetch = self.fetches.get_mut(position)?;
         match (fetch.reply, read) {
-            (Reply::Read { .. }, Some(read)) => fetch.reply = read,
+            // A repeat cannot fail the QP, so it may use only a key that its request has proved.
+            // Otherwise a peer could try keys at no cost.
+            (
+                Reply::Read { from: proved, len: had, .. },
+                Some(read @ Reply::Read { from, len, .. }),
+            ) if from.rkey() == proved.rkey() && (had > 0 || len == 0) => fetch.reply = read,
             (Reply::Atomic { .. }, None) => {}
             _ => return None,
         }
