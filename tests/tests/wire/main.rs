@@ -24,6 +24,7 @@ mod responder;
 mod rmpp;
 mod rping;
 mod script;
+mod secrets;
 mod shortcuts;
 mod support;
 mod traffic;
