@@ -1,5 +1,6 @@
 //! What a test has ordered to go wrong.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 /// What happens to a command in place of its prompt success.
@@ -14,12 +15,18 @@ pub enum CommandFault {
     Stall,
 }
 
+/// Gives the entries that the card writes in place of one.
+pub(crate) type Forgery = Box<dyn FnOnce([u8; 64]) -> Vec<[u8; 64]> + Send>;
+
 #[derive(Default)]
 pub(crate) struct Faults {
     /// Each is for one command: the next with its opcode, after skipping as many as it says.
     pub(crate) commands: Vec<(Option<u16>, usize, CommandFault)>,
     /// The syndrome for the next WQE of any QP.
     pub(crate) wqe: Option<u8>,
+    /// Each is for one entry, in order.
+    pub(crate) cqes: VecDeque<Forgery>,
+    pub(crate) eqes: VecDeque<Forgery>,
     pub(crate) is_fatal: bool,
     pub(crate) frozen_counter: Option<u32>,
     pub(crate) is_gone: bool,

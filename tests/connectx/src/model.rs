@@ -147,6 +147,26 @@ impl<L: Link> Model<L> {
         self.lock().card.faults.wqe = Some(syndrome);
     }
 
+    /// Has the card write the entries that `forge` gives in place of its next CQE that no earlier call
+    /// has claimed. The owner bit is 0 in the entry that `forge` gets; a 1 makes it the wrong lap's.
+    pub fn forge_next_cqe(&self, forge: impl FnOnce([u8; 64]) -> Vec<[u8; 64]> + Send + 'static) {
+        self.lock().card.faults.cqes.push_back(Box::new(forge));
+    }
+
+    /// As [`forge_next_cqe`](Self::forge_next_cqe), for an EQE.
+    pub fn forge_next_eqe(&self, forge: impl FnOnce([u8; 64]) -> Vec<[u8; 64]> + Send + 'static) {
+        self.lock().card.faults.eqes.push_back(Box::new(forge));
+    }
+
+    /// Forgets the faults that have been ordered for commands, WQEs, CQEs and EQEs still to come.
+    pub fn cancel_faults(&self) {
+        let faults = &mut self.lock().card.faults;
+        faults.commands.clear();
+        faults.cqes.clear();
+        faults.eqes.clear();
+        faults.wqe = None;
+    }
+
     /// Puts a fatal error in the health buffer. Until a reset, no command ends and no queue moves.
     pub fn report_fatal_error(&self) {
         self.lock().card.faults.is_fatal = true;

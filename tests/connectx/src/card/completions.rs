@@ -43,7 +43,8 @@ impl Cqe {
         matches!(self.kind, CqeKind::SendError | CqeKind::ReceiveError)
     }
 
-    fn entry(&self, lap: bool) -> [u8; 64] {
+    /// Without its owner bit.
+    fn entry(&self) -> [u8; 64] {
         let mut entry = [0; 64];
         put(&mut entry, 20, self.checksum.to_be_bytes());
         put(&mut entry, 24, self.source.to_be_bytes());
@@ -55,7 +56,7 @@ impl Cqe {
         entry[55] = self.syndrome;
         put(&mut entry, 56, (u32::from(self.wqe_opcode) << 24 | self.queue).to_be_bytes());
         put(&mut entry, 60, self.wqe_index.to_be_bytes());
-        entry[63] = (self.kind as u8) << 4 | u8::from(self.is_solicited) << 1 | u8::from(lap);
+        entry[63] = (self.kind as u8) << 4 | u8::from(self.is_solicited) << 1;
         entry
     }
 }
@@ -176,6 +177,16 @@ impl Card {
     }
 
     pub(super) fn complete(&mut self, number: u32, cqe: &Cqe) {
+        let (entry, is_solicited) = (cqe.entry(), cqe.is_solicited || cqe.is_error());
+        match self.faults.cqes.pop_front() {
+            Some(forge) => {
+                forge(entry).into_iter().for_each(|it| self.write_cqe(number, it, is_solicited))
+            }
+            None => self.write_cqe(number, entry, is_solicited),
+        }
+    }
+
+    fn write_cqe(&mut self, number: u32, mut entry: [u8; 64], is_solicited: bool) {
         let Some(cq) = self.own.cqs.get_mut(&number).filter(|cq| !cq.has_overrun) else { return };
         let bus = &self.env.memory.bus;
         let unread = cq.produced.wrapping_sub(bus.record(cq.record).unwrap_or(0)) & INDEX_MASK;
@@ -185,10 +196,9 @@ impl Card {
             return self.raise(Event::Overrun { cq: number });
         }
         let slot = u64::from(cq.produced % (1 << cq.log_len));
-        let entry = cqe.entry(cq.produced >> cq.log_len & 1 != 0);
+        entry[63] ^= u8::from(cq.produced >> cq.log_len & 1 != 0);
         bus.publish(cq.buffer.address((slot + 1) * cq.stride - 64), &entry);
         cq.produced = cq.produced.wrapping_add(1);
-        let is_solicited = cqe.is_solicited || cqe.is_error();
         cq.solicited = is_solicited.then_some(cq.produced).or(cq.solicited);
         if cq.armed == Armed::ForAny || cq.armed == Armed::ForSolicited && is_solicited {
             self.notify(number);

@@ -147,12 +147,20 @@ impl Card {
     }
 
     pub(super) fn raise_on(&mut self, number: u32, event: &Event) {
+        match self.faults.eqes.pop_front() {
+            Some(forge) => {
+                forge(event.entry()).into_iter().for_each(|it| self.write_eqe(number, it))
+            }
+            None => self.write_eqe(number, event.entry()),
+        }
+    }
+
+    fn write_eqe(&mut self, number: u32, mut entry: [u8; 64]) {
         let Some(eq) = self.own.eqs.get_mut(&number) else { return };
         if eq.unread() >= 1 << eq.log_len && !eq.ignores_overrun {
             return self.report.note(Rule::Overrun, format!("EQ {number:#x} is full"));
         }
-        let mut entry = event.entry();
-        entry[63] = u8::from(eq.produced >> eq.log_len & 1 != 0);
+        entry[63] ^= u8::from(eq.produced >> eq.log_len & 1 != 0);
         let slot = eq.produced % (1 << eq.log_len);
         self.env.memory.bus.publish(eq.buffer.address(64 * u64::from(slot)), &entry);
         eq.produced = eq.produced.wrapping_add(1);
