@@ -47,6 +47,8 @@ enum Command {
     Conformance(commands::conformance::Options),
     /// Compare the management commands with infiniband-diags, on simulated fabrics.
     Fabric,
+    /// Run the fuzz targets under libFuzzer.
+    Fuzz(commands::fuzz::Options),
     /// Run the firmware images, and compare their flash, RAM and stack with their budgets.
     Size(commands::size::Options),
     /// Run several simulated nodes under faults, and check all that they do.
@@ -81,6 +83,7 @@ fn run(command: Command) -> Result<()> {
         Command::Test(options) => commands::test::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),
+        Command::Fuzz(options) => commands::fuzz::run(&project, &options),
         Command::Size(options) => commands::size::run(&project, &options),
         Command::Soak(options) => commands::soak::run(&project, &options),
         Command::Bench(options) => commands::bench::run(&project, &options),

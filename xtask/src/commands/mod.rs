@@ -7,6 +7,7 @@ pub(crate) mod connectx;
 pub(crate) mod demo;
 pub(crate) mod dist;
 pub(crate) mod fabric;
+pub(crate) mod fuzz;
 pub(crate) mod management;
 pub(crate) mod pingpong;
 pub(crate) mod programs;

@@ -74,3 +74,8 @@ pub(crate) fn prepare_benchmarks(project: &Project) -> Result<()> {
     let apt = Apt::new(&sh);
     tools::install(&apt).and_then(|()| tools::install_peers(&apt))
 }
+
+/// Installs the compiler that libFuzzer is built with.
+pub(crate) fn prepare_fuzzing(project: &Project) -> Result<()> {
+    tools::install_for_fuzzing(&Apt::new(&project.shell()?))
+}

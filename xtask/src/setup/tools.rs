@@ -46,6 +46,9 @@ const PEERS: [(Need, &str); 4] = [
     (Need::GuestProgram("valgrind"), "valgrind"),
 ];
 
+/// What only libFuzzer needs.
+const FUZZING: [(Need, &str); 1] = [(Need::HostProgram("c++"), "g++")];
+
 fn unmet(needs: &[(Need, &'static str)]) -> impl Iterator<Item = (String, &'static str)> {
     needs.iter().filter_map(|(need, package)| {
         let (met, what) = match need {
@@ -73,6 +76,10 @@ pub(super) fn install(apt: &Apt<'_>) -> Result<()> {
 
 pub(super) fn install_peers(apt: &Apt<'_>) -> Result<()> {
     install_for(apt, &PEERS)
+}
+
+pub(super) fn install_for_fuzzing(apt: &Apt<'_>) -> Result<()> {
+    install_for(apt, &FUZZING)
 }
 
 fn install_for(apt: &Apt<'_>, needs: &[(Need, &'static str)]) -> Result<()> {

@@ -1,0 +1,7 @@
+//! The shim's private code for shared-memory rings, compiled here at the paths that it expects.
+
+pub(crate) mod shm;
+#[path = "../../../../userspace-shim/src/link/sys"]
+mod sys {
+    pub(super) mod shared;
+}
