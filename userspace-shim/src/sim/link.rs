@@ -6,6 +6,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use bareverbs_hal::wire::Ethernet;
 use bareverbs_hal::{Link, LinkBusy, MacAddr};
 
+use super::Bottleneck;
+use super::bottleneck::SlowPort;
 use super::switch::SharedSwitch;
 
 /// 198.18.0.0/15 is set aside for tests.
@@ -52,6 +54,12 @@ impl SimLink {
         self.switch.lock().stations[self.station].plugged = up;
     }
 
+    /// Slows this station's port of the switch. With `None` it is as fast as any again, and the
+    /// frames that it held still come at their times.
+    pub fn set_bottleneck(&self, bottleneck: Option<Bottleneck>) {
+        self.switch.lock().stations[self.station].port = bottleneck.map(SlowPort::new);
+    }
+
     /// Whether a frame or a change of carrier waits for a node that will read it.
     pub(super) fn has_news(&self) -> bool {
         let station = &self.switch.lock().stations[self.station];
@@ -81,7 +89,7 @@ impl Link for SimLink {
     }
 
     fn transmit(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), LinkBusy> {
-        if self.switch.lock().refuses() {
+        if self.switch.lock().refuses(self.station) {
             return Err(LinkBusy);
         }
         // Junk, as in a real ring, shows up any byte that is left unwritten.

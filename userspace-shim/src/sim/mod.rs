@@ -21,12 +21,14 @@
 //! # Ok::<(), bareverbs::Error>(())
 //! ```
 
+mod bottleneck;
 pub(crate) mod dice;
 mod fabric;
 mod faults;
 mod link;
 mod switch;
 
+pub use bottleneck::Bottleneck;
 pub use fabric::{Fabric, Node};
 pub use faults::Faults;
 pub use link::SimLink;

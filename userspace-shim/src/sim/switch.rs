@@ -9,6 +9,7 @@ use bareverbs::Instant;
 use bareverbs_hal::MacAddr;
 
 use super::Faults;
+use super::bottleneck::SlowPort;
 use super::dice::Dice;
 use crate::pcap::Recorder;
 
@@ -41,6 +42,10 @@ pub struct Stats {
     pub misaddressed: u64,
     /// Frames that a busy link refused. They do not count as sent.
     pub refused: u64,
+    /// Frames that a [`Bottleneck`](super::Bottleneck) marked.
+    pub marked: u64,
+    /// Frames that found a bottleneck's queue full.
+    pub overflowed: u64,
 }
 
 pub(super) type Filter = Box<dyn FnMut(&[u8]) -> bool + Send>;
@@ -49,6 +54,8 @@ pub(super) struct Station {
     pub(super) mac: MacAddr,
     pub(super) max_frame: usize,
     pub(super) inbox: VecDeque<Vec<u8>>,
+    /// Its port, if that is slow.
+    pub(super) port: Option<SlowPort>,
     /// The test has not unplugged it.
     pub(super) plugged: bool,
     /// A flap has it down.
@@ -62,12 +69,20 @@ impl Station {
     }
 }
 
+/// Which cable a frame is on, by its station.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Leg {
+    /// Only on a slow port does this take time.
+    From(usize),
+    To(usize),
+}
+
 /// Ordered by arrival, and then by departure.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct InFlight {
     arrival: Instant,
     serial: u64,
-    to: usize,
+    leg: Leg,
     frame: Vec<u8>,
 }
 
@@ -115,6 +130,7 @@ impl Switch {
             mac,
             max_frame,
             inbox: VecDeque::new(),
+            port: None,
             plugged: true,
             flapped: false,
             next_flap,
@@ -140,8 +156,9 @@ impl Switch {
     }
 
     /// Whether a link has no room for the frame that it is being offered.
-    pub(super) fn refuses(&mut self) -> bool {
-        let is_busy = self.dice.chance(self.faults.busy);
+    pub(super) fn refuses(&mut self, from: usize) -> bool {
+        let is_busy = self.dice.chance(self.faults.busy)
+            || self.stations[from].port.as_ref().is_some_and(|port| port.is_busy(self.now));
         self.stats.refused += u64::from(is_busy);
         is_busy
     }
@@ -157,6 +174,13 @@ impl Switch {
         if self.filter.as_mut().is_some_and(|passes| !passes(frame)) {
             return self.stats.lost += 1;
         }
+        match self.stations[from].port.as_mut().map(|port| port.take(frame, self.now)) {
+            Some(wait) => self.schedule(Leg::From(from), frame.to_vec(), wait),
+            None => self.forward(from, frame),
+        }
+    }
+
+    fn forward(&mut self, from: usize, frame: &[u8]) {
         let destination = frame.first_chunk().map_or(MacAddr::BROADCAST, |&mac| MacAddr::new(mac));
         let mut is_addressed = false;
         for to in 0..self.stations.len() {
@@ -174,9 +198,13 @@ impl Switch {
         if self.dice.chance(faults.loss) {
             return self.stats.lost += 1;
         }
+        let wait = self.stations[to].port.as_mut().map_or(Some(Duration::ZERO), |port| {
+            port.admit(&mut frame, self.now, &mut self.dice, &mut self.stats)
+        });
+        let Some(wait) = wait else { return };
         if self.dice.chance(faults.duplication) {
             self.stats.duplicated += 1;
-            self.launch(to, frame.clone(), true);
+            self.launch(to, frame.clone(), wait, true);
         }
         if self.dice.chance(faults.corruption) && !frame.is_empty() {
             self.stats.corrupted += 1;
@@ -185,19 +213,19 @@ impl Switch {
         }
         let is_late = self.dice.chance(faults.reordering);
         self.stats.reordered += u64::from(is_late);
-        self.launch(to, frame, is_late);
+        self.launch(to, frame, wait, is_late);
     }
 
-    fn launch(&mut self, to: usize, frame: Vec<u8>, is_late: bool) {
+    fn launch(&mut self, to: usize, frame: Vec<u8>, wait: Duration, is_late: bool) {
         let latency = self.faults.latency.min(LONGEST);
         let delay = if is_late { self.dice.up_to(latency * 10) } else { Duration::ZERO };
+        self.schedule(Leg::To(to), frame, wait + latency + delay);
+    }
+
+    fn schedule(&mut self, leg: Leg, frame: Vec<u8>, span: Duration) {
         self.serial += 1;
-        self.in_flight.push(Reverse(InFlight {
-            arrival: self.now.after(latency + delay),
-            serial: self.serial,
-            to,
-            frame,
-        }));
+        let (arrival, serial) = (self.now.after(span), self.serial);
+        self.in_flight.push(Reverse(InFlight { arrival, serial, leg, frame }));
     }
 
     /// When something next happens in the switch.
@@ -216,16 +244,23 @@ impl Switch {
             }
         }
         while self.in_flight.peek().is_some_and(|Reverse(next)| next.arrival <= self.now) {
-            let Some(Reverse(InFlight { to, frame, .. })) = self.in_flight.pop() else { break };
-            let station = &mut self.stations[to];
-            if !station.carrier() {
-                self.stats.no_carrier += 1;
-            } else if frame.len() > station.max_frame || station.inbox.len() >= INBOX {
-                self.stats.overrun += 1;
-            } else {
-                self.stats.delivered += 1;
-                station.inbox.push_back(frame);
+            let Some(Reverse(InFlight { leg, frame, .. })) = self.in_flight.pop() else { break };
+            match leg {
+                Leg::From(from) => self.forward(from, &frame),
+                Leg::To(to) => self.deliver(to, frame),
             }
+        }
+    }
+
+    fn deliver(&mut self, to: usize, frame: Vec<u8>) {
+        let station = &mut self.stations[to];
+        if !station.carrier() {
+            self.stats.no_carrier += 1;
+        } else if frame.len() > station.max_frame || station.inbox.len() >= INBOX {
+            self.stats.overrun += 1;
+        } else {
+            self.stats.delivered += 1;
+            station.inbox.push_back(frame);
         }
     }
 }
