@@ -2,10 +2,12 @@
 
 use std::io::ErrorKind;
 use std::net::UdpSocket;
+use std::time::Instant;
 use std::{io, thread};
 
 use bareverbs::Mtu;
 use bareverbs_hal::Link;
+use bareverbs_hal::wire::Ipv4;
 use bareverbs_shim::link::UdpLink;
 
 use crate::frames::{
@@ -170,6 +172,56 @@ fn a_full_socket_holds_the_sender_back_and_then_wakes_it() {
     });
 }
 
+/// Runs more bursts with no sleep than it takes for a link to stop watching its socket.
+fn keep_polling(link: &mut UdpLink) {
+    for _ in 0..2000 {
+        assert_eq!(link.receive(|_| ()), None);
+        link.flush();
+    }
+}
+
+/// Takes the next packet as a caller does that never sleeps.
+fn polled_for(link: &mut UdpLink) -> Vec<u8> {
+    let start = Instant::now();
+    loop {
+        assert!(start.elapsed() < PATIENCE, "nothing came");
+        let packet = link.receive(|frame| frame[42..].to_vec());
+        link.flush();
+        if let Some(packet) = packet {
+            return packet;
+        }
+    }
+}
+
+#[test]
+fn a_caller_that_only_polls_gets_every_datagram_in_order() {
+    let (mut link, socket) = link_and_socket();
+    for count in [1, 2, 16, 17, 40] {
+        keep_polling(&mut link);
+        let packets: Vec<_> = (0..count).map(|seed| pattern(seed, 20 + 4 * seed)).collect();
+        packets.iter().for_each(|packet| _ = socket.send(packet).unwrap());
+        packets.iter().for_each(|packet| assert_eq!(&polled_for(&mut link), packet));
+    }
+}
+
+#[test]
+fn a_caller_that_has_only_polled_is_woken_again_once_it_prepares_to_sleep() {
+    let (mut link, socket) = link_and_socket();
+    for seed in 0..3 {
+        keep_polling(&mut link);
+        // The first is read by itself, and must not hide the second from a sleeper.
+        [seed, 9].iter().for_each(|&seed| _ = socket.send(&pattern(seed, 20)).unwrap());
+        assert!(!is_readable(&link), "nobody is to be woken");
+        assert_eq!(polled_for(&mut link), pattern(seed, 20));
+        assert!(!link.prepare_sleep());
+        assert_eq!(next(&mut link)[42..], pattern(9, 20));
+
+        settle(&mut link);
+        socket.send(&pattern(seed, 24)).unwrap();
+        assert_eq!(next(&mut link)[42..], pattern(seed, 24));
+    }
+}
+
 #[test]
 fn the_traffic_class_reaches_the_wire() {
     in_namespace(NEEDS_NOTHING, || {
@@ -187,6 +239,23 @@ fn the_traffic_class_reaches_the_wire() {
         link.flush();
         assert_eq!([(); 3].map(|()| datagram(&raw)[1]), [0x68, 0, 0xb8]);
     });
+}
+
+#[test]
+fn the_traffic_class_arrives_with_its_ecn_bits_on_lone_and_joined_datagrams() {
+    let (mut a, mut b) = two_links();
+    let classes = [0x6a, 0x6b, 0x6b, 0x6b, 0, 0, 0xc2];
+    for class in classes {
+        let mut frame = outgoing(&a, &pattern(0, 80));
+        frame[15] = class;
+        queue(&mut a, &frame).unwrap();
+    }
+    a.flush();
+    for class in classes {
+        let frame = next(&mut b);
+        assert_eq!((frame[15], &frame[42..]), (class, &pattern(0, 80)[..]));
+        assert!(Ipv4::parse(&frame[14..]).is_some(), "the checksum is wrong");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned, transmute};
 
 use super::channel::HEADROOM;
 use super::ethernet::mac_for;
-use super::sys::batch::Destination;
+use super::sys::batch::Remote;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
@@ -21,9 +21,10 @@ struct Headers {
 /// The headers of a datagram of `len` bytes. Every field that the ICRC covers is as the sending
 /// adapter wrote it, since [`destination`] lets no other kind of frame go.
 #[inline]
-pub(super) fn headers(from: SocketAddrV4, to: Ipv4Addr, len: usize) -> [u8; HEADROOM] {
+pub(super) fn headers(from: Remote, to: Ipv4Addr, len: usize) -> [u8; HEADROOM] {
     let len = u16::try_from(size_of::<Udp>() + len).unwrap_or(u16::MAX);
-    let mut ip = Ipv4::new(*from.ip(), to, Udp::PROTOCOL);
+    let Remote { address: from, traffic_class } = from;
+    let mut ip = Ipv4 { traffic_class, ..Ipv4::new(*from.ip(), to, Udp::PROTOCOL) };
     ip.finish(len);
     transmute!(Headers {
         ethernet: Ethernet {
@@ -47,7 +48,7 @@ pub(super) fn destination(
     own: SocketAddrV4,
     headers: [u8; HEADROOM],
     len: usize,
-) -> Option<Destination> {
+) -> Option<Remote> {
     let Headers { ethernet, ip, udp } = transmute!(headers);
     let peer = Ipv4Addr::from(ip.destination);
     let Ipv4 { traffic_class, total_len, hop_limit, checksum, .. } = ip;
@@ -58,8 +59,7 @@ pub(super) fn destination(
         && udp.source_port == own.port()
         && udp.destination_port == Udp::ROCE_PORT
         && !peer.is_multicast();
-    is_carried
-        .then_some(Destination { address: SocketAddrV4::new(peer, own.port()), traffic_class })
+    is_carried.then_some(Remote { address: SocketAddrV4::new(peer, own.port()), traffic_class })
 }
 
 /// An ARP frame for IPv4, which happens to be as long as the headers.

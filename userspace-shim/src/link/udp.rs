@@ -59,6 +59,8 @@ impl UdpLink {
         let own = SocketAddrV4::new(ip, socket.local_addr()?.port());
         size_buffers(socket.as_fd());
         socket::allow_joining(socket.as_fd());
+        // Without this it only misses congestion marks.
+        _ = sockopt::set_ip_recvtos(&socket, true);
         let lens = MIN_PACKET..=size_of::<Ethernet>() + mtu - HEADROOM;
         let mut channel = Channel::new(socket, Inbox::new(lens, MAX_MESSAGE))?;
         channel.outbox.sends_runs = socket::has_segmentation(channel.medium.as_fd());

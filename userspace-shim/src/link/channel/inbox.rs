@@ -1,6 +1,5 @@
 //! The datagrams that one system call read, taken one by one where they lie.
 
-use std::net::SocketAddrV4;
 use std::ops::{Range, RangeInclusive};
 use std::os::fd::BorrowedFd;
 
@@ -9,7 +8,7 @@ use rustix::net::AddressFamily;
 
 use super::HEADROOM;
 use crate::link::LinkDrops;
-use crate::link::sys::batch::{self, Arrival, BATCH};
+use crate::link::sys::batch::{self, Arrival, BATCH, Remote};
 
 /// What lies before each buffer: the headroom, rounded up to a cache line.
 const GAP: usize = HEADROOM.next_multiple_of(64);
@@ -88,7 +87,7 @@ impl Inbox {
 
     /// Takes the next datagram of a proper length. Gives its place, and who sent it.
     #[inline]
-    pub(super) fn take(&mut self, drops: &mut LinkDrops) -> Option<(Range<usize>, SocketAddrV4)> {
+    pub(super) fn take(&mut self, drops: &mut LinkDrops) -> Option<(Range<usize>, Remote)> {
         while !self.is_empty() {
             let Arrival { len: whole, segment, from } = self.arrivals[self.unread.start];
             let start = self.unread.start * self.stride + GAP + self.offset;

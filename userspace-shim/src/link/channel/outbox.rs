@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::HEADROOM;
-use crate::link::sys::batch::{Departure, Destination};
+use crate::link::sys::batch::{Departure, Remote};
 
 /// Small enough to stay in cache, and for the peer to start on a burst before all of it is built.
 const BYTES: usize = 136 << 10;
@@ -19,12 +19,12 @@ struct Run {
     len: usize,
     count: usize,
     segment: usize,
-    to: Option<Destination>,
+    to: Option<Remote>,
 }
 
 impl Run {
     #[inline]
-    fn takes(&self, len: usize, to: Option<Destination>) -> bool {
+    fn takes(&self, len: usize, to: Option<Remote>) -> bool {
         to.is_some()
             && to == self.to
             && len <= self.segment
@@ -83,7 +83,7 @@ impl Outbox {
 
     /// Queues the next `len` bytes as a datagram.
     #[inline]
-    pub(crate) fn push(&mut self, len: usize, to: Option<Destination>) {
+    pub(crate) fn push(&mut self, len: usize, to: Option<Remote>) {
         match self.runs.back_mut() {
             Some(run) if run.takes(len, to) => {
                 (run.len, run.count) = (run.len + len, run.count + 1)

@@ -1,7 +1,6 @@
 //! Moving datagrams between the queues and the kernel.
 
 use std::io;
-use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use bareverbs_hal::LinkBusy;
@@ -12,6 +11,7 @@ use super::bell::Bell;
 use super::{HEADROOM, Inbox, Outbox};
 use crate::link::LinkCounters;
 use crate::link::ethernet::MIN_FRAME;
+use crate::link::sys::batch::Remote;
 use crate::link::sys::socket;
 
 const RECEIVE_BUFFER: usize = 8 << 20;
@@ -91,7 +91,7 @@ impl<M: Medium> Channel<M> {
     /// The next datagram after its headroom, and who sent it. This reads at most once, so that a
     /// flood of junk cannot hold the caller.
     #[inline]
-    pub(crate) fn receive(&mut self) -> Option<(&mut [u8], SocketAddrV4)> {
+    pub(crate) fn receive(&mut self) -> Option<(&mut [u8], Remote)> {
         let (place, from) = self.inbox.take(&mut self.counters.dropped).or_else(|| {
             self.refill();
             self.inbox.take(&mut self.counters.dropped)

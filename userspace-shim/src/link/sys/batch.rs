@@ -16,9 +16,9 @@ use super::check;
 /// The most messages in one call.
 pub(crate) const BATCH: usize = 16;
 
-/// Where a UDP datagram goes.
+/// Where a UDP datagram goes or came from, and in which class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Destination {
+pub(crate) struct Remote {
     pub(crate) address: SocketAddrV4,
     pub(crate) traffic_class: u8,
 }
@@ -28,7 +28,7 @@ pub(crate) struct Departure<'a> {
     pub(crate) bytes: &'a [u8],
     /// The length of each datagram but the last, which may be shorter.
     pub(crate) segment: usize,
-    pub(crate) to: Option<Destination>,
+    pub(crate) to: Option<Remote>,
 }
 
 /// What was read into one buffer.
@@ -39,12 +39,13 @@ pub(crate) struct Arrival {
     /// The length of each datagram but the last, which may be shorter.
     pub(crate) segment: usize,
     /// This means something only on a UDP socket.
-    pub(crate) from: SocketAddrV4,
+    pub(crate) from: Remote,
 }
 
 impl Arrival {
     pub(crate) const fn single(len: usize) -> Self {
-        Self { len, segment: len, from: SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0) }
+        let address = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0);
+        Self { len, segment: len, from: Remote { address, traffic_class: 0 } }
     }
 }
 
@@ -78,12 +79,15 @@ struct SendControls {
     traffic_class: Control<c_int>,
 }
 
+/// Room for the segment's length and for the class. That is one byte, but is padded to the same size.
+type ReceiveControls = [Control<c_int>; 2];
+
 impl Parts<SendControls> {
     fn describe(&mut self, message: &Departure<'_>, header: &mut libc::msghdr) {
         let Departure { bytes, segment, to } = *message;
         self.data = iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
         (header.msg_iov, header.msg_iovlen) = (&raw mut self.data, 1);
-        let Some(Destination { address, traffic_class }) = to else { return };
+        let Some(Remote { address, traffic_class }) = to else { return };
         self.address.sin_family = libc::AF_INET as _;
         self.address.sin_port = address.port().to_be();
         self.address.sin_addr.s_addr = address.ip().to_bits().to_be();
@@ -142,7 +146,7 @@ pub(crate) fn receive<'a, const N: usize>(
     arrivals: &mut [Arrival; BATCH],
 ) -> Result<usize, Errno> {
     // SAFETY: these hold only integers and raw pointers, for which zero is valid.
-    let (mut headers, mut parts): ([mmsghdr; N], [Parts<Control<c_int>>; N]) =
+    let (mut headers, mut parts): ([mmsghdr; N], [Parts<ReceiveControls>; N]) =
         unsafe { mem::zeroed() };
     let mut count = 0;
     for ((header, parts), buffer) in headers.iter_mut().zip(&mut parts).zip(buffers) {
@@ -154,7 +158,7 @@ pub(crate) fn receive<'a, const N: usize>(
             header.msg_name = (&raw mut parts.address).cast();
             header.msg_namelen = size_of::<sockaddr_in>() as _;
             header.msg_control = (&raw mut parts.control).cast();
-            header.msg_controllen = size_of::<Control<c_int>>() as _;
+            header.msg_controllen = size_of::<ReceiveControls>() as _;
         }
         count += 1;
     }
@@ -176,13 +180,21 @@ pub(crate) fn receive<'a, const N: usize>(
     };
     for ((arrival, header), parts) in arrivals.iter_mut().zip(&headers).zip(&parts).take(filled) {
         let (len, Parts { address, control, .. }) = (header.msg_len as usize, parts);
-        let kind = (control.header.cmsg_level, control.header.cmsg_type);
-        let is_joined = kind == (libc::SOL_UDP, libc::UDP_GRO) && control.value > 0;
+        let value = |kind| {
+            let found =
+                control.iter().find(|it| (it.header.cmsg_level, it.header.cmsg_type) == kind);
+            found.map_or(0, |it| it.value)
+        };
+        let segment = value((libc::SOL_UDP, libc::UDP_GRO));
+        let [traffic_class, ..] = value((libc::SOL_IP, libc::IP_TOS)).to_ne_bytes();
         let ip = Ipv4Addr::from_bits(u32::from_be(address.sin_addr.s_addr));
         *arrival = Arrival {
             len,
-            segment: if is_joined { control.value as usize } else { len },
-            from: SocketAddrV4::new(ip, u16::from_be(address.sin_port)),
+            segment: if segment > 0 { segment as usize } else { len },
+            from: Remote {
+                address: SocketAddrV4::new(ip, u16::from_be(address.sin_port)),
+                traffic_class,
+            },
         };
     }
     Ok(filled)
