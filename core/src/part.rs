@@ -36,6 +36,8 @@ macro_rules! parts {
 parts! {
     /// Agents for management datagrams.
     Agents, AGENTS;
+    /// Congestion control in software.
+    Congestion, CONGESTION;
     /// Alternate paths, and migration states.
     Migration, MIGRATION;
     /// Lanes.

@@ -10,6 +10,14 @@ const MAX_SLOTS: u32 = 1 << 20;
 /// Far below half of the PSNs, so that no old packet looks new.
 const MAX_WINDOW: u32 = 1 << 16;
 
+/// How congestion notifications are sent.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(crate) struct Cnps {
+    pub(crate) interval: Duration,
+    pub(crate) traffic_class: u8,
+}
+
 /// How an adapter is sized and tuned. It is `const`, so that it can size a `static` arena.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -18,6 +26,8 @@ pub struct Config {
     pub(crate) name: Option<Text>,
     pub(crate) window: u32,
     pub(crate) ack_delay: Duration,
+    pub(crate) controls_congestion: bool,
+    pub(crate) cnps: Cnps,
     pub(crate) interface: InterfaceConfig,
     pub(crate) ports: usize,
     pub(crate) pkeys: u16,
@@ -32,6 +42,8 @@ impl Config {
             name: Text::new("bareverbs0"),
             window: 64,
             ack_delay: Duration::ZERO,
+            controls_congestion: true,
+            cnps: Cnps { interval: Duration::from_micros(50), traffic_class: 48 << 2 },
             interface: InterfaceConfig::new().with_groups(capacity.attachments() as usize),
             ports: 1,
             pkeys: 1,
@@ -68,6 +80,30 @@ impl Config {
     #[must_use]
     pub const fn with_ack_delay(mut self, delay: Duration) -> Self {
         self.ack_delay = delay;
+        self
+    }
+
+    /// Sets whether connected QPs control congestion, which they do otherwise: their packets are
+    /// ECN-capable, they answer a switch's marks with congestion notifications (CNPs), and they slow
+    /// down for their peers' CNPs. Firmware that turns it off in a `const` is linked without it.
+    #[must_use]
+    pub const fn with_congestion_control(mut self, is_on: bool) -> Self {
+        self.controls_congestion = is_on;
+        self
+    }
+
+    /// Sets the least time between two CNPs of one QP; 50 µs otherwise.
+    #[must_use]
+    pub const fn with_cnp_interval(mut self, interval: Duration) -> Self {
+        self.cnps.interval = interval;
+        self
+    }
+
+    /// Sets the traffic class of CNPs; otherwise `48 << 2`, which is DSCP 48. On a VLAN its top three
+    /// bits are their priority. Its ECN bits are ignored.
+    #[must_use]
+    pub const fn with_cnp_traffic_class(mut self, class: u8) -> Self {
+        self.cnps.traffic_class = class;
         self
     }
 

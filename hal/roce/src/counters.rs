@@ -85,6 +85,8 @@ pub struct Counters {
     pub retransmitted: u64,
     /// Waits for an acknowledgement that ran out.
     pub timeouts: u64,
+    /// Times that a QP which had lost packets before sent again without waiting that long.
+    pub early_retries: u64,
     /// Requests that came again, and were answered without being executed again.
     pub duplicates: u64,
     /// Sequence NAKs that were sent.
@@ -95,6 +97,12 @@ pub struct Counters {
     pub rnr_naks_sent: u64,
     /// RNR NAKs that were received.
     pub rnr_naks_received: u64,
+    /// Packets from a QP's peer, other than acknowledgements, that a switch marked for congestion.
+    pub marked: u64,
+    /// Congestion notifications that were sent.
+    pub cnps_sent: u64,
+    /// Congestion notifications that a QP took from its peer.
+    pub cnps_received: u64,
     /// Received frames that had no effect.
     pub dropped: Drops,
 }

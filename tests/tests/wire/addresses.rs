@@ -64,7 +64,7 @@ fn a_connection_over_ipv6_finds_its_neighbour_and_carries_its_traffic_class() {
     let frames = pair.tap();
     pair.assert_works();
     let starts = starts_of_roce(&frames);
-    assert_eq!(starts, [[0x86, 0xdd, 0x66, 0x80]; 4]);
+    assert_eq!(starts, [[0x86, 0xdd, 0x66, 0xa0]; 4]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod addresses;
 mod agents;
 mod arena;
 mod churn;
+mod congestion;
 mod connections;
 mod extensions;
 mod fabric;

@@ -156,7 +156,8 @@ fn a_frame_of_another_protocol_is_not_ours() {
 #[test]
 fn every_opcode_that_rc_does_not_have_is_a_bad_one() {
     let mut script = Script::connected();
-    for opcode in (0x18..=0xff).chain([0x15]).filter(|&opcode| opcode != ATOMIC_WRITE) {
+    for opcode in (0x18..=0xff).chain([0x15]).filter(|opcode| ![ATOMIC_WRITE, CNP].contains(opcode))
+    {
         let frame = script.frame(&packet(opcode, IN).bytes(&[0; 32]));
         script.assert_drops(&frame, |drops| drops.bad_opcode);
     }

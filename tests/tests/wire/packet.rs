@@ -31,6 +31,7 @@ pub(crate) const ATOMIC_WRITE: u8 = 0x1d;
 pub(crate) const UC: u8 = 0x20;
 pub(crate) const DATAGRAM: u8 = 0x64;
 pub(crate) const DATAGRAM_IMMEDIATE: u8 = 0x65;
+pub(crate) const CNP: u8 = 0x81;
 
 /// The syndrome of an ACK that counts no credits.
 pub(crate) const ACK: u8 = 0x1f;
@@ -64,6 +65,11 @@ pub(crate) struct Packet {
 
 pub(crate) fn packet(opcode: u8, psn: u32) -> Packet {
     Packet { opcode, psn: psn & 0xff_ffff, body: Vec::new() }
+}
+
+/// A congestion notification.
+pub(crate) fn cnp() -> Packet {
+    packet(CNP, 0).bytes(&[0; 16])
 }
 
 /// An ACK or a NAK, from a responder that has finished `messages`.

@@ -204,7 +204,7 @@ fn a_partly_answered_read_asks_again_for_the_remainder_only() {
         packet(RESPONSE_FIRST, OUT + 1).aeth(ACK, 1).bytes(parts[1]),
         packet(RESPONSE_MIDDLE, OUT + 2).bytes(parts[2]),
     ]);
-    assert_eq!(script.wait(TIMEOUT), [packet(READ, OUT + 3).reth(THERE.offset(768), 10)]);
+    assert_eq!(script.wait(ms(1)), [packet(READ, OUT + 3).reth(THERE.offset(768), 10)]);
     script.say([packet(RESPONSE_ONLY, OUT + 3).aeth(ACK, 1).bytes(parts[3])]);
     assert_eq!(script.side.arrived(), data);
 }
@@ -292,11 +292,50 @@ fn progress_restores_the_retries() {
     (0..3).for_each(|_| script.side.send(b"x"));
     script.hear();
     for done in 0..3 {
-        assert_eq!(psns(&script.wait(TIMEOUT)), (done..3).collect::<Vec<_>>());
+        while script.side.counters().timeouts == done.into() {
+            assert!(psns(&script.wait(ms(1))).iter().all(|psn| (done..3).contains(psn)));
+        }
         script.say([answer(ACK, OUT + done, 0)]);
     }
     assert_eq!(script.side.statuses(), [SUCCESS; 3]);
     assert_eq!(script.side.deadline().filter(|&due| due < script.fabric.now()), None);
+}
+
+/// The node has lost a packet, and has had the answer to its second try after a [`MOMENT`].
+fn after_a_loss(tune: impl FnOnce(QpAttr) -> QpAttr) -> Script {
+    let mut script = Script::tuned(tune);
+    script.side.send(b"lost");
+    script.hear();
+    script.say([answer(NAK_SEQUENCE, OUT, 0)]);
+    script.say([answer(ACK, OUT, 1)]);
+    assert_eq!(script.side.statuses(), [SUCCESS]);
+    script.side.send(b"x");
+    script
+}
+
+#[test]
+fn after_a_loss_it_retries_early_and_ever_less_often_at_no_cost() {
+    let mut script = after_a_loss(|rts| rts.with_retry_count(1));
+    let tries: Vec<_> = (0..200).filter(|_| !script.wait(ms(1)).is_empty()).collect();
+    // Four round trips are 1.05 ms, rounded up. The last wait is a whole timeout.
+    assert_eq!(tries, [0, 1, 3, 7, 15, 32, 66, 133]);
+    assert_eq!(script.side.statuses(), []);
+    script.wait(ms(1));
+    assert_eq!(script.side.statuses(), [Status::RetryExceeded]);
+    let counters = script.side.counters();
+    assert_eq!((counters.early_retries, counters.timeouts), (6, 2));
+}
+
+#[test]
+fn a_new_ack_timeout_ends_the_early_retries_and_none_has_none() {
+    let mut script = after_a_loss(|rts| rts.with_ack_timeout(AckTimeout::NEVER));
+    assert_eq!(script.wait(10 * TIMEOUT).len(), 1);
+
+    let mut script = after_a_loss(|rts| rts);
+    script.side.modify(&QpAttr::to(QpState::Sqd));
+    script.side.modify(&QpAttr::to(QpState::Sqd).with_ack_timeout(AckTimeout::new(15)));
+    script.side.modify(&QpAttr::to(QpState::Rts));
+    assert_eq!(script.wait(TIMEOUT).len(), 1);
 }
 
 #[test]

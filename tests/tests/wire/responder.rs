@@ -63,7 +63,10 @@ fn what_a_router_or_a_mac_may_change_is_outside_the_icrc() {
     frame.extend([0x5a; 7]);
     script.side.receive(1);
     script.inject(&frame);
-    assert_eq!((script.hear(), script.side.arrived()), (vec![answer(ACK, IN, 1)], b"x".into()));
+    assert_eq!(
+        (script.hear(), script.side.arrived()),
+        (vec![cnp(), answer(ACK, IN, 1)], b"x".into())
+    );
 }
 
 #[test]

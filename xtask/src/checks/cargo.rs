@@ -77,6 +77,11 @@ pub(crate) fn hal_frames(project: &Project) -> Result<()> {
     )
 }
 
+/// Needs tshark.
+pub(crate) fn cnps(project: &Project) -> Result<()> {
+    ignored_test(project, "wire", "tshark_finds_the_expected_fields_in_every_cnp", None)
+}
+
 /// Runs a test that plain `cargo test` skips. Through cargo it would wait for any other build.
 fn ignored_test(
     project: &Project,

@@ -96,6 +96,7 @@ fn host_steps(project: &Project, lab: &Lab, report: &Report) {
     report.step("C headers", || cargo::c_headers(project));
     report.step("mlx5_ifc.h", || cargo::mlx5_header(project, lab));
     report.step("hal's frames in tshark", || cargo::hal_frames(project));
+    report.step("CNPs in tshark", || cargo::cnps(project));
     report.step("fabrics on ibsim", || fabric::run(project));
     library_steps(project, lab, report);
     report.step("Linux on the ConnectX model", || connectx::run(project, lab));

@@ -19,7 +19,10 @@ const CLIENTS: u32 = 2;
 const MTU: usize = 1500;
 
 const CAPACITY: Capacity = rping::server_capacity(CLIENTS);
-const CONFIG: Config = Config::new(CAPACITY).with_window(Nic::RECEIVE_FRAMES).with_loopback(false);
+const CONFIG: Config = Config::new(CAPACITY)
+    .with_window(Nic::RECEIVE_FRAMES)
+    .with_loopback(false)
+    .with_congestion_control(false);
 static ARENA: StaticBytes<{ CONFIG.arena_bytes() }> = StaticBytes::new();
 
 entry!(main, CAPACITY);

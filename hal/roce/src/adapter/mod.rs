@@ -1,5 +1,6 @@
 //! The adapter as a whole: opening it, its verbs, and its poll.
 
+mod congestion;
 mod data_path;
 mod delay;
 mod groups;

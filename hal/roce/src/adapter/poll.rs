@@ -6,6 +6,7 @@ use bareverbs::provider::Notice;
 use bareverbs::{EventKind, Instant, Port};
 use bareverbs_hal::Link;
 
+use super::congestion::Ration;
 use super::delay::Plan;
 use super::receive::Taken;
 use super::state::{ANSWERS_FIRST, Engine};
@@ -156,7 +157,7 @@ impl Engine {
             self.schedule.watch(slot, qp.deadline());
             self.schedule.requesters.push(slot);
             if qp.has_work(Role::Responder) {
-                // It may have been parked on the path that it has just left.
+                // It may have been held to its rate, or parked on the path that it has just left.
                 self.schedule.responders.push(slot);
             }
         }
@@ -174,23 +175,9 @@ impl Engine {
         while left > 0
             && let Some(slot) = self.schedule.turns(role).pop()
         {
-            let (allowed, mut turn) = (left.min(QUANTUM), Some(Turn::Idle));
-            let mut unused = allowed;
-            if let Some(qp) = self.qps.at(slot) {
-                if qp.has_work(role) {
-                    turn = qp.transmit(
-                        role,
-                        (cables, &mut self.ports),
-                        &mut self.env,
-                        &mut unused,
-                        notify,
-                    );
-                    self.schedule.watch(slot, qp.deadline());
-                }
-                qp.report(notify);
-            }
+            let (turn, sent) = self.take_turn((slot, role), left.min(QUANTUM), cables, notify);
             // A turn that sent nothing is work too.
-            left = left.saturating_sub(allowed.wrapping_sub(unused).max(1));
+            left = left.saturating_sub(sent.max(1));
             let has_made_room = self.loop_back(cables, notify);
             match turn {
                 Some(Turn::Idle) => {}
@@ -203,5 +190,40 @@ impl Engine {
             }
         }
         true
+    }
+
+    /// Lets one half of a QP send up to `allowed` packets. Says how that ended, and how many went.
+    #[inline(always)]
+    fn take_turn<L: Link>(
+        &mut self,
+        (slot, role): (usize, Role),
+        mut allowed: u32,
+        cables: &mut Cables<'_, L>,
+        notify: Notify<'_>,
+    ) -> (Option<Turn>, u32) {
+        let Self { qps, ports, env, schedule, cnps, .. } = self;
+        let (mut turn, mut meter) = (Some(Turn::Idle), None);
+        let Some(qp) = qps.at(slot) else { return (turn, 0) };
+        if qp.is_congested() {
+            match cnps.begin_turn((qp, role), (cables, ports), env) {
+                Ration::Unlimited => {}
+                Ration::Packets(most, start) => (allowed, meter) = (allowed.min(most), Some(start)),
+                Ration::Nothing(turn) => {
+                    schedule.watch(slot, qp.deadline());
+                    qp.report(notify);
+                    return (Some(turn), 0);
+                }
+            }
+        }
+        let mut unused = allowed;
+        if qp.has_work(role) {
+            turn = qp.transmit(role, (cables, ports), env, &mut unused, notify);
+            if let Some(meter) = meter {
+                meter.charge(qp, role, ports, env);
+            }
+            schedule.watch(slot, qp.deadline());
+        }
+        qp.report(notify);
+        (turn, allowed.wrapping_sub(unused))
     }
 }

@@ -4,11 +4,12 @@ use bareverbs::provider::Part;
 use bareverbs::{Port, Qpn};
 use bareverbs_hal::{Ignored, MacAddr};
 
+use super::congestion;
 use super::poll::Notify;
 use super::state::Engine;
 use crate::counters::{Dropped, count};
 use crate::transport::Role;
-use crate::wire::Packet;
+use crate::wire::{Kind, Packet};
 
 /// Who took a frame.
 #[derive(PartialEq, Eq)]
@@ -61,6 +62,15 @@ impl Engine {
             return self.receive_unnumbered(port, &packet, notify).map(|()| Taken::ByQp);
         }
         let (slot, qp) = self.qps.numbered(qpn).ok_or(Dropped::UnknownQp)?;
+        let is_cnp = packet.kind() == Kind::Congestion;
+        if (is_cnp || packet.envelope.ip.is_marked()) && Part::Congestion.is_used() {
+            congestion::receive(qp, &mut self.env, port, &packet)?;
+            if is_cnp {
+                return Ok(Taken::ByQp);
+            } else if qp.is_congested() {
+                self.schedule.responders.push(slot);
+            }
+        }
         let outcome = qp.receive((&mut self.env, &self.ports), port, &packet, notify);
         let role = Role::of(&packet);
         if qp.has_work(role) {

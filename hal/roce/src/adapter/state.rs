@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use bareverbs::provider::Part;
 use bareverbs::{Ah, Arena, Device, Error, Guid, Instant, Mtu, Result, Status, Text};
 use bareverbs_hal::{HostAddress, Link, Random};
 
@@ -9,6 +10,7 @@ use super::delay::AckDelay;
 use super::groups::Groups;
 use super::management::Management;
 use super::qps::Qps;
+use crate::config::Cnps;
 use crate::cq::Cqs;
 use crate::memory::Memory;
 use crate::port::{EthernetPort, Loopback, Ports, Route};
@@ -49,6 +51,9 @@ pub fn open_ports<L: Link, const PORTS: usize>(
     arena: Arena,
 ) -> Result<Device<Adapter<L, PORTS>>> {
     config.check()?;
+    if config.controls_congestion {
+        Part::Congestion.note_use();
+    }
     if !(1..=config.ports).contains(&PORTS) {
         return Err(Error::new(Status::InvalidParameter, "ports"));
     }
@@ -77,6 +82,7 @@ pub fn open_ports<L: Link, const PORTS: usize>(
         epoch: 0,
         roles: ANSWERS_FIRST,
         ack_delay: AckDelay::new(config.ack_delay),
+        cnps: config.cnps,
     };
     let adapter = Adapter {
         links: links.map(|(link, _)| link),
@@ -157,6 +163,7 @@ pub(super) struct Engine {
     /// The order in which the halves of QPs get the links.
     pub(super) roles: [Role; 2],
     pub(super) ack_delay: AckDelay,
+    pub(super) cnps: Cnps,
 }
 
 /// The peer's window waits on answers, so they normally go before requests.

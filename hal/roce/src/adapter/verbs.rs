@@ -137,7 +137,10 @@ unsafe impl<L: Link, const PORTS: usize> Provider for Adapter<L, PORTS> {
 
     fn create_qp(&mut self, qp: Qp, config: &QpConfig) -> Result<Qpn> {
         let (Engine { qps, env, .. }, window) = (&mut self.engine, self.config.window);
-        qps.insert(qp, |qpn| QueuePair::new(self.arena, (qp, qpn), config, &env.srqs, window))
+        qps.insert(qp, |qpn| {
+            QueuePair::new(self.arena, (qp, qpn), config, &env.srqs, window)
+                .map(|qp| qp.with_congestion_control(self.config.controls_congestion))
+        })
     }
 
     unsafe fn modify_qp(&mut self, qp: Qp, change: &QpAttr) -> Result<()> {

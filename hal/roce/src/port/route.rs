@@ -79,6 +79,20 @@ impl Route {
         Ok(route)
     }
 
+    /// The same way for packets of another traffic class, whose top bits are their priority. It keeps
+    /// the serial, so those packets must have an opcode of their own.
+    pub(crate) fn in_class(mut self, class: u8) -> Self {
+        match &mut self.network {
+            Network::V4(header) => header.traffic_class = class,
+            Network::V6(Ipv6 { version_class_flow: word, .. }) => {
+                word.set(word.get() & !(0xff << 20) | u32::from(class) << 20);
+            }
+        }
+        self.priority = class >> 5;
+        self.tag = self.tag.map(|tag| VlanTag::new(tag.id(), self.priority, tag.ether_type));
+        self
+    }
+
     fn go_by(&mut self, hop: Hop) {
         let inner = if let Network::V4(_) = self.network { Ethernet::IPV4 } else { Ethernet::IPV6 };
         self.tag = hop.vlan().map(|vlan| VlanTag::new(Some(vlan), self.priority, inner));

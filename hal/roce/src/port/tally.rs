@@ -10,6 +10,10 @@ pub(crate) struct Flow {
 }
 
 impl Flow {
+    pub(crate) const fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     #[inline]
     pub(crate) const fn count(&mut self, frame_len: usize) {
         self.packets = self.packets.wrapping_add(1);

@@ -70,7 +70,13 @@ impl Answers {
 
     #[inline]
     pub(super) const fn has_work(&self) -> bool {
-        self.acknowledgement.is_some() || self.first_pending < self.fetches.len()
+        self.acknowledgement.is_some() || self.owes_response()
+    }
+
+    /// Whether the response to a read or atomic may wait.
+    #[inline]
+    pub(super) const fn owes_response(&self) -> bool {
+        self.first_pending < self.fetches.len()
     }
 
     /// Whether an acknowledgement of any kind waits.
@@ -82,8 +88,7 @@ impl Answers {
     /// Whether all that waits is a positive one.
     #[inline]
     pub(super) fn owes_only_ack(&self) -> bool {
-        matches!(self.acknowledgement, Some((_, Syndrome::Ack)))
-            && self.first_pending >= self.fetches.len()
+        matches!(self.acknowledgement, Some((_, Syndrome::Ack))) && !self.owes_response()
     }
 
     /// Replaces the acknowledgement that waits. A later one implies the earlier, so one is enough.

@@ -13,7 +13,7 @@ use crate::port::{Ports, Route};
 use crate::wire::Packet;
 
 #[inline]
-fn came_by(route: Option<&Route>, port: Port, packet: &Packet<'_>) -> bool {
+pub(super) fn came_by(route: Option<&Route>, port: Port, packet: &Packet<'_>) -> bool {
     route.is_some_and(|route| route.port == port && packet.envelope.ip.answers(route.envelope().ip))
 }
 

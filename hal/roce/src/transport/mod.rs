@@ -1,10 +1,12 @@
 //! The transports. A QP of any type is a requester and a responder that share its terms.
 
 mod answers;
+mod congestion;
 mod context;
 mod migration;
 mod modify;
 mod qp;
+mod rate;
 mod receives;
 mod requester;
 mod responder;

@@ -32,6 +32,7 @@ impl QueuePair {
         let (mask, mut attr) = (change.mask(), self.terms.attr);
         attr.apply(change);
         let route = |field, path: AddressVector| {
+            let path = self.congestion.adapt(path);
             mask.contains(field).then(|| self.route_by(ports, &path, &attr)).transpose()
         };
         let primary = route(QpMask::PATH, attr.path())?;
@@ -50,6 +51,9 @@ impl QueuePair {
         if mask.contains(QpMask::SEND_PSN) {
             self.requester.restart(&self.terms);
         }
+        if mask.contains(QpMask::ACK_TIMEOUT) {
+            self.requester.be_patient(&self.terms);
+        }
         if migrates {
             self.migrate(ports);
         }
@@ -66,7 +70,9 @@ impl QueuePair {
                 (self.terms.attr, self.news) = (QpAttr::to(QpState::Reset), News::default());
                 (self.route, self.alternate) = (None, None);
                 self.requester.restart(&self.terms);
+                self.requester.set_paced(false);
                 self.responder.reset();
+                self.congestion.reset();
                 env.memory.untie(self.terms.handle);
             }
             _ => {}

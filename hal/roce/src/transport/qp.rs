@@ -8,6 +8,7 @@ use bareverbs::{
 };
 
 use super::Srqs;
+use super::congestion::Congestion;
 use super::context::{Fault, Terms};
 use super::requester::{Requester, Signal};
 use super::responder::Responder;
@@ -30,6 +31,7 @@ pub(crate) struct QueuePair {
     pub(super) route: Option<Route>,
     pub(super) alternate: Option<Route>,
     pub(super) news: News,
+    pub(super) congestion: Congestion,
     /// Whether it has room for any receive of its own.
     pub(super) has_receives: bool,
     signal_all: bool,
@@ -98,6 +100,7 @@ impl QueuePair {
             route: None,
             alternate: None,
             news: News::default(),
+            congestion: Congestion::default(),
             has_receives: receives.depth > 0,
             signal_all: config.signal_all(),
         })
@@ -171,8 +174,8 @@ impl QueuePair {
     }
 
     #[inline]
-    pub(crate) const fn deadline(&self) -> Option<Instant> {
-        self.requester.deadline
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.congestion.limit(self.requester.deadline)
     }
 
     #[inline]
@@ -185,7 +188,7 @@ impl QueuePair {
 
     #[inline]
     pub(crate) fn owes_only_ack(&self) -> bool {
-        self.responder.owes_only_ack()
+        self.responder.owes_only_ack() && !self.congestion.owes_cnp
     }
 
     /// Raises the events that its requester's progress, or a verb, has made due.

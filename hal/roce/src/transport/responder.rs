@@ -90,6 +90,10 @@ impl Responder {
         self.answers.has_work()
     }
 
+    pub(super) const fn owes_response(&self) -> bool {
+        self.answers.owes_response()
+    }
+
     #[inline]
     pub(super) fn owes_only_ack(&self) -> bool {
         self.answers.owes_only_ack()

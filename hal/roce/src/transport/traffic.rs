@@ -145,7 +145,7 @@ impl QueuePair {
             // Waiting for the way counts as waiting for the peer, so it cannot last for ever.
             if role == Role::Requester && (self.state() == QpState::Rts || self.requester.is_busy())
             {
-                self.requester.start_timer(&self.terms, env.now);
+                self.requester.start_timer(env.now);
             }
             Ok(None)
         };
@@ -156,11 +156,12 @@ impl QueuePair {
         })
     }
 
-    /// Acts on the requester's deadline, if it has come.
+    /// Acts on the deadlines that have come.
     pub(crate) fn on_timer(&mut self, env: &mut Env, ports: &mut Ports, notify: Notify<'_>) {
-        if self.deadline().is_none_or(|deadline| deadline > env.now) {
+        self.congestion.on_timer(env.now);
+        if self.requester.deadline.is_none_or(|deadline| deadline > env.now) {
             return;
-        } else if self.is_armed() && self.requester.is_at_last_try() {
+        } else if self.is_armed() && self.requester.is_at_last_try(&self.terms) {
             return self.migrate(ports);
         }
         match (self.requester.on_timer(&self.terms, env), &self.route) {

@@ -8,8 +8,9 @@ use std::{eprintln, vec};
 use pcap_file::pcap::PcapReader;
 
 use bareverbs_hal::Icrc;
+use zerocopy::IntoBytes;
 
-use super::{Headers, Kind, Outline};
+use super::{Bth, Headers, Kind, Outline};
 use crate::counters::Dropped;
 
 fn in_package(path: &str) -> PathBuf {
@@ -75,6 +76,10 @@ fn a_congestion_notification_from_a_connectx_does_too() {
     }
     let kinds: Vec<_> = frames(&capture).iter().map(|frame| round_trip(frame)).collect();
     assert_eq!(kinds, [Kind::Congestion]);
+
+    let frame = &frames(&capture)[0];
+    let theirs = parse(frame).unwrap().packet(frame).unwrap();
+    assert_eq!(Bth::cnp(theirs.bth.pkey(), theirs.bth.qpn()).as_bytes(), theirs.bth.as_bytes());
 }
 
 #[test]

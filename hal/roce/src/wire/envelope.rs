@@ -4,6 +4,14 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp, VlanTag};
 
+/// The ECN bits of a traffic class. A congested switch sets both.
+const ECN: u8 = 0b11;
+
+/// `class`, with the ECN bits that let a switch mark its packets: ECT(0).
+pub(crate) const fn ecn_capable(class: u8) -> u8 {
+    class & !ECN | 0b10
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Ip<'a> {
     V4(&'a Ipv4),
@@ -43,6 +51,16 @@ impl Ip<'_> {
             Self::V4(header) => Ipv4Addr::from(header.destination).is_multicast(),
             Self::V6(header) => Ipv6Addr::from(header.destination).is_multicast(),
         }
+    }
+
+    /// Whether a switch has marked it for congestion.
+    #[inline]
+    pub(crate) const fn is_marked(self) -> bool {
+        let low_bits = match self {
+            Self::V4(header) => header.traffic_class,
+            Self::V6(header) => header.version_class_flow.to_bytes()[1] >> 4,
+        };
+        low_bits & ECN == ECN
     }
 
     /// The 40 bytes before a datagram's payload in its receive: they end with this header.

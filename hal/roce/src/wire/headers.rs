@@ -66,6 +66,8 @@ impl Bth {
     const MIGRATED: u8 = 0x40;
     const PAD: u8 = 0x30;
     const ACK_REQUEST: u32 = 1 << 31;
+    /// Backward explicit congestion notification.
+    const BECN: u32 = 1 << 30;
 
     #[inline]
     pub(crate) const fn new(opcode: Opcode, pkey: Pkey, qpn: Qpn, psn: Psn) -> Self {
@@ -76,6 +78,12 @@ impl Bth {
             qpn: U32::new(qpn.get()),
             psn: U32::new(psn.get()),
         }
+    }
+
+    /// That of a congestion notification for `qpn`.
+    pub(crate) const fn cnp(pkey: Pkey, qpn: Qpn) -> Self {
+        let plain = Self::new(Opcode::CNP, pkey, qpn, Psn::new(0)).with_migrated(false);
+        Self { qpn: U32::new(Self::BECN | qpn.get()), ..plain }
     }
 
     #[inline]

@@ -12,7 +12,7 @@ mod packet;
 mod prefix;
 
 pub(crate) use emit::{Form, Headers};
-pub(crate) use envelope::{Envelope, Ip};
+pub(crate) use envelope::{Envelope, Ip, ecn_capable};
 pub(crate) use headers::{Aeth, AtomicEth, Bth, Deth, Nak, Reth, Syndrome};
 pub(crate) use opcode::{Kind, Opcode, Place};
 pub(crate) use packet::{Outline, Packet};

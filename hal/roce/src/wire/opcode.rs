@@ -53,6 +53,7 @@ impl Opcode {
     pub(crate) const COMPARE_SWAP: Self = Self(0x13);
     pub(crate) const FETCH_ADD: Self = Self(0x14);
     pub(crate) const ATOMIC_WRITE: Self = Self(0x1d);
+    pub(super) const CNP: Self = Self(0x81);
     const UC: u8 = 0x20;
     const UD: u8 = 0x60;
 

@@ -5,6 +5,7 @@
 //! response, and only those packets can acknowledge it.
 
 mod local;
+mod patience;
 mod receive;
 mod state;
 mod transmit;

@@ -5,7 +5,6 @@ use bareverbs::{RnrDelay, Status};
 
 use super::state::{Requester, Signal, Work};
 use crate::counters::{Dropped, count};
-use crate::cq::Cqs;
 use crate::memory::Writing;
 use crate::transport::context::{Env, Fault, Terms};
 use crate::wire::{Kind, Nak, Packet, Syndrome};
@@ -32,7 +31,7 @@ impl Requester {
         // Every response acknowledges the packets before its own, and a plain ACK its own too.
         let is_plain = packet.kind() == Kind::Ack && syndrome == Syndrome::Ack;
         if !self.acknowledge(terms, env, earlier.wrapping_add(is_plain.into())) {
-            self.on_loss(terms, &mut env.cqs)?;
+            self.on_loss(terms, env)?;
             return Err(Dropped::OutOfSequence.into());
         }
         let failure = match syndrome {
@@ -41,7 +40,7 @@ impl Requester {
             Syndrome::Rnr(delay) => return self.on_rnr(terms, env, delay),
             Syndrome::Nak(Nak::Sequence) => {
                 count(&mut env.counters.sequence_naks_received);
-                return self.on_loss(terms, &mut env.cqs);
+                return self.on_loss(terms, env);
             }
             Syndrome::Nak(Nak::InvalidRequest) => Status::RemoteInvalidRequest,
             Syndrome::Nak(Nak::Access) => Status::RemoteAccessError,
@@ -104,11 +103,11 @@ impl Requester {
         if self.ahead(self.next.psn) == 0 {
             self.go_back();
         }
+        if self.is_timing {
+            self.time_round_trip(terms, env.now);
+        }
         let is_waiting = self.oldest.psn != self.frontier;
-        self.note_progress(
-            terms,
-            terms.attr.ack_timeout().deadline(env.now).filter(|_| is_waiting),
-        );
+        self.note_progress(terms, self.patience.deadline(env.now).filter(|_| is_waiting));
     }
 
     /// Takes in the response that the oldest packet is waiting for.
@@ -143,12 +142,13 @@ impl Requester {
     }
 
     #[cold]
-    fn on_loss(&mut self, terms: &Terms, cqs: &mut Cqs) -> Result<(), Fault> {
+    fn on_loss(&mut self, terms: &Terms, env: &mut Env) -> Result<(), Fault> {
         if self.recovering || self.awaits_rnr {
             return Ok(());
         }
         self.recovering = true;
-        self.retry(terms, cqs)
+        self.expect_loss(terms, env.now);
+        self.retry(terms, &mut env.cqs)
     }
 
     #[cold]
@@ -166,7 +166,7 @@ impl Requester {
         // up to a failure.
         self.retries_left = terms.attr.retry_count();
         self.go_back();
-        (self.awaits_rnr, self.recovering) = (true, false);
+        (self.awaits_rnr, self.recovering, self.is_timing) = (true, false, false);
         self.deadline = Some(env.now.after(delay.duration()));
         Ok(())
     }

@@ -1,12 +1,15 @@
 //! The requester's queue, its position in it, and its timer.
 
 use bareverbs::raw::{Operation, SendFlags, SendRequest};
-use bareverbs::{Arena, Instant, Psn, Result, Status};
+use bareverbs::{AckTimeout, Arena, Instant, Psn, Result, Status};
 
 use crate::counters::count;
 use crate::cq::Cqs;
 use crate::transport::context::{Env, Fault, Terms};
 use crate::transport::work_queue::{Shape, WorkQueue};
+
+/// Within a long message, an acknowledgement is asked for at least once in this many packets.
+const ACK_INTERVAL: u32 = 16;
 
 /// When a request that succeeds gets a completion.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,6 +72,8 @@ pub(in crate::transport) struct Requester {
     /// The first PSN that has never been sent.
     pub(super) frontier: Psn,
     pub(super) window: u32,
+    /// A packet asks for an acknowledgement if its PSN has none of these bits.
+    pub(super) ack_mask: u32,
     /// The reads and atomics between `oldest` and `next`.
     pub(super) fetches: u8,
     pub(super) retries_left: u8,
@@ -77,6 +82,10 @@ pub(in crate::transport) struct Requester {
     pub(super) recovering: bool,
     /// The timer is for an RNR delay, and nothing is sent until it ends.
     pub(super) awaits_rnr: bool,
+    /// We have gone back, and the next progress shows how long a round trip takes.
+    pub(super) is_timing: bool,
+    /// What the timer is set to: the ACK timeout, or [less](super::patience).
+    pub(super) patience: AckTimeout,
     pub(in crate::transport) deadline: Option<Instant>,
 }
 
@@ -93,11 +102,14 @@ impl Requester {
             next: start,
             frontier: start.psn,
             window,
+            ack_mask: ACK_INTERVAL - 1,
             fetches: 0,
             retries_left: 0,
             rnr_retries_left: 0,
             recovering: false,
             awaits_rnr: false,
+            is_timing: false,
+            patience: AckTimeout::NEVER,
             deadline: None,
         })
     }
@@ -107,8 +119,7 @@ impl Requester {
         self.queue.clear();
         self.frontier = terms.attr.send_psn();
         self.oldest = Cursor { psn: self.frontier, request: 0, packet: 0 };
-        self.go_back();
-        self.note_progress(terms, None);
+        self.start_over(terms);
     }
 
     #[inline]
@@ -152,13 +163,20 @@ impl Requester {
         }
     }
 
+    /// Packets that are held to a rate each ask for an acknowledgement, or the timer might run out
+    /// between two that do.
+    pub(in crate::transport) const fn set_paced(&mut self, is_paced: bool) {
+        self.ack_mask = if is_paced { 0 } else { ACK_INTERVAL - 1 };
+    }
+
     /// Whether the next timeout would be the last.
-    pub(in crate::transport) const fn is_at_last_try(&self) -> bool {
-        self.retries_left == 0 && !self.awaits_rnr
+    pub(in crate::transport) fn is_at_last_try(&self, terms: &Terms) -> bool {
+        self.retries_left == 0 && !self.awaits_rnr && self.is_patient(terms)
     }
 
     /// Sends all that is unacknowledged again, with a fresh set of retries.
     pub(in crate::transport) fn start_over(&mut self, terms: &Terms) {
+        self.be_patient(terms);
         self.go_back();
         self.note_progress(terms, None);
     }
@@ -216,9 +234,9 @@ impl Requester {
 
     /// Starts the timer, unless it runs.
     #[inline]
-    pub(in crate::transport) fn start_timer(&mut self, terms: &Terms, now: Instant) {
+    pub(in crate::transport) fn start_timer(&mut self, now: Instant) {
         if self.deadline.is_none() {
-            self.deadline = terms.attr.ack_timeout().deadline(now);
+            self.deadline = self.patience.deadline(now);
         }
     }
 
@@ -228,9 +246,13 @@ impl Requester {
             Some(left) => self.retries_left = left,
             None => return Err(self.fail(terms, cqs, Status::RetryExceeded)),
         }
-        self.go_back();
-        self.deadline = None;
+        self.send_again();
         Ok(())
+    }
+
+    const fn send_again(&mut self) {
+        self.go_back();
+        (self.deadline, self.is_timing) = (None, true);
     }
 
     /// Acts on a deadline that has come, and says whether the peer has been silent.
@@ -241,6 +263,11 @@ impl Requester {
     ) -> Result<bool, Fault> {
         self.deadline = None;
         if core::mem::take(&mut self.awaits_rnr) {
+            return Ok(false);
+        } else if !self.is_patient(terms) {
+            count(&mut env.counters.early_retries);
+            self.back_off(terms);
+            self.send_again();
             return Ok(false);
         }
         count(&mut env.counters.timeouts);

@@ -12,9 +12,6 @@ use crate::port::Wire;
 use crate::transport::context::{Env, Fault, Terms, Turn};
 use crate::wire::{AtomicEth, Headers, Opcode, Place, Reth};
 
-/// Within a long message, an acknowledgement is asked for at least once in this many packets.
-const ACK_INTERVAL: u32 = 16;
-
 /// Why a packet did not go out.
 pub(super) enum Unsent {
     Wait,
@@ -100,7 +97,7 @@ impl Requester {
             }
             Err(Unsent::LinkBusy) => {
                 // A link that stays full is no better than one that loses everything.
-                self.start_timer(terms, env.now);
+                self.start_timer(env.now);
                 return Ok(Turn::LinkBusy);
             }
             Err(_) => return Ok(Turn::Idle),
@@ -118,7 +115,7 @@ impl Requester {
         } else {
             count(&mut env.counters.retransmitted);
         }
-        self.start_timer(terms, env.now);
+        self.start_timer(env.now);
         Ok(Turn::Sent)
     }
 
@@ -140,8 +137,7 @@ impl Requester {
         // The first packet after going back asks too, so that even a burst that is mostly lost
         // shows progress.
         let restarts = in_flight == 1 && psn != self.frontier;
-        let wants_ack =
-            restarts || in_flight == self.window || psn.get().is_multiple_of(ACK_INTERVAL);
+        let wants_ack = restarts || in_flight == self.window || psn.get() & self.ack_mask == 0;
         self.send_part(terms, env, wire, (work, payload), wants_ack).map(|()| 1)
     }
 
