@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod echo;
+pub mod kv;
 pub mod lanes;
 pub mod loopback;
 pub mod pingpong;

@@ -10,6 +10,7 @@ mod extensions;
 mod fabric;
 mod failover;
 mod handshake;
+mod kv;
 mod limits;
 mod loopback;
 mod malformed;
