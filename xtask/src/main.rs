@@ -1,5 +1,6 @@
 //! Set-up, QEMU runs, tests and benchmarks for bareverbs. docs/testing.md is the manual.
 
+mod api;
 mod bench;
 mod checks;
 mod commands;
@@ -29,6 +30,8 @@ enum Command {
     Demo(commands::demo::Options),
     /// Run the firmware against Linux's RC, UC, UD and SRQ pingpong tools, in both roles.
     Pingpong,
+    /// Run the key-value store's firmware against its client on Linux.
+    Kv,
     /// Run the software adapter against ucmatose, udaddy, mckey and libibumad, in both roles.
     Management,
     /// Run Linux's mlx5 driver on the ConnectX model, and check field offsets against its header.
@@ -54,6 +57,8 @@ enum Command {
     /// Run several simulated nodes under faults, and check all that they do.
     #[command(disable_help_flag = true)]
     Soak(commands::soak::Options),
+    /// Compare the public API of the published crates with its listing in api/.
+    Api(commands::api::Options),
     /// Run the benchmarks.
     Bench(commands::bench::Options),
 }
@@ -74,6 +79,7 @@ fn run(command: Command) -> Result<()> {
         Command::Setup => commands::setup::run(&project),
         Command::Demo(options) => commands::demo::run(&project, &options),
         Command::Pingpong => commands::pingpong::run(&project),
+        Command::Kv => commands::kv::run(&project),
         Command::Management => commands::management::run(&project),
         Command::Connectx => commands::connectx::run(&project),
         Command::Vfio => commands::vfio::run(&project),
@@ -86,6 +92,7 @@ fn run(command: Command) -> Result<()> {
         Command::Fuzz(options) => commands::fuzz::run(&project, &options),
         Command::Size(options) => commands::size::run(&project, &options),
         Command::Soak(options) => commands::soak::run(&project, &options),
+        Command::Api(options) => commands::api::run(&project, &options),
         Command::Bench(options) => commands::bench::run(&project, &options),
     }
 }

@@ -44,6 +44,14 @@ impl Project {
         Ok(features.with_context(|| format!("no package {package}"))?.keys().cloned().collect())
     }
 
+    /// The names of the published members that are libraries.
+    pub(crate) fn published_libraries(&self) -> impl Iterator<Item = &str> {
+        let packages = self.packages.as_array().into_iter().flatten();
+        packages
+            .filter(|p| p["publish"].is_null() && p["targets"][0]["kind"][0] == "lib")
+            .filter_map(|p| p["name"].as_str())
+    }
+
     /// Builds every library, program, example and test at once, so with one choice of features.
     pub(crate) fn build_all(&self) -> Result<&TestPrograms> {
         if let Some(tests) = self.tests.get() {

@@ -1,5 +1,6 @@
 //! The checks that cargo does.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -124,6 +125,28 @@ pub(crate) fn no_std_together(project: &Project, target: &CrossTarget) -> Result
             .args(features.map(|feature| format!("--features={package}/{feature}")));
     }
     Ok(clippy.args(DENY_WARNINGS).run()?)
+}
+
+/// Checks the crates with no feature, and then with each feature alone in those that have it. With no
+/// `target` that is for the host, which has `std` too.
+pub(crate) fn each_feature(project: &Project, target: Option<&CrossTarget>) -> Result<()> {
+    let mut rounds = BTreeMap::from([(String::new(), NO_STD_CRATES.to_vec())]);
+    for package in NO_STD_CRATES {
+        for feature in project.features(package)? {
+            rounds.entry(feature).or_default().push(package);
+        }
+    }
+    let sh = project.shell()?;
+    for (feature, packages) in rounds.iter().filter(|(it, _)| *it != "std" || target.is_none()) {
+        let packages = packages.iter().map(|package| format!("-p{package}"));
+        let mut check =
+            cmd!(sh, "cargo check --no-default-features {packages...} --features {feature}");
+        if let Some(target) = target {
+            check = target.apply(check);
+        }
+        check.run()?;
+    }
+    Ok(())
 }
 
 /// `--all-targets` would ask for the test harness, which needs an operating system.

@@ -11,6 +11,7 @@ pub(crate) mod connectx;
 mod devinfo;
 pub(crate) mod fabric;
 pub(crate) mod interop;
+pub(crate) mod kv;
 pub(crate) mod management;
 pub(crate) mod packaging;
 pub(crate) mod pingpong;

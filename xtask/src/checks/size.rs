@@ -13,10 +13,11 @@ use crate::ui;
 const KIB: u64 = 1024;
 
 /// KiB of flash, and of RAM with the stack and without payload buffers.
-const BUDGETS: [(Arch, &str, u64, u64); 5] = [
+const BUDGETS: [(Arch, &str, u64, u64); 6] = [
     (Arch::CortexM7, "rping-server", 110, 32),
     (Arch::Riscv32, "rping", 280, 1180),
     (Arch::Riscv32, "pingpong", 410, 1290),
+    (Arch::Riscv32, "kv-server", 260, 1180),
     (Arch::Aarch64, "rping", 300, 1185),
     (Arch::Aarch64, "rping-connectx", 310, 65_700),
 ];

@@ -1,6 +1,7 @@
 //! One module for each subcommand.
 
 pub(crate) mod abi;
+pub(crate) mod api;
 pub(crate) mod bench;
 pub(crate) mod conformance;
 pub(crate) mod connectx;
@@ -8,6 +9,7 @@ pub(crate) mod demo;
 pub(crate) mod dist;
 pub(crate) mod fabric;
 pub(crate) mod fuzz;
+pub(crate) mod kv;
 pub(crate) mod management;
 pub(crate) mod pingpong;
 pub(crate) mod programs;

@@ -6,9 +6,10 @@ use std::sync::mpsc::{self, Sender};
 
 use anyhow::Result;
 
+use crate::api;
 use crate::checks::conformance::Suite;
 use crate::checks::{
-    abi, allocator, cargo, carrier, command, connectx, fabric, interop, management, packaging,
+    abi, allocator, cargo, carrier, command, connectx, fabric, interop, kv, management, packaging,
     pingpong, programs, size, vfio,
 };
 use crate::dist::Dist;
@@ -18,11 +19,11 @@ use crate::qemu::Mtu;
 use crate::report::{Report, side_by_side};
 use crate::setup::{CrossTarget, Lab};
 
-const RISCV32_IMAGES: [&str; 2] = ["rping", "pingpong"];
+const RISCV32_IMAGES: [&str; 3] = ["rping", "pingpong", "kv-server"];
 const AARCH64_IMAGES: [&str; 2] = ["rping", "rping-connectx"];
 pub(super) const CORTEX_M7_IMAGES: [&str; 1] = ["rping-server"];
 
-type Images = ([Image; 2], [Image; 2], [Image; 1]);
+type Images = ([Image; 3], [Image; 2], [Image; 1]);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -34,6 +35,7 @@ pub(crate) struct Options {
 pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
     let (report, mut suite) = (Report::new(), Suite::new(project, &[]));
     report.step("rustfmt", || cargo::format(project));
+    report.step("frozen client", || api::frozen::check(project));
     let (lab, built) = side_by_side(
         || (!options.quick).then(|| report.step("set-up", || Lab::prepare(project)))?,
         || report.step("build", || project.build_all()),
@@ -64,9 +66,14 @@ fn compiler_steps(project: &Project, lab: Option<&Lab>, images: Sender<Images>, 
     report.step("clippy", || cargo::clippy(project));
     report.step("documentation", || cargo::doc(project));
     let Some(lab) = lab else { return };
+    report.step("public API", || api::check(project));
     report.step("no_std crates, riscv32", || cargo::no_std(project, &lab.riscv32));
     report.step("no_std crates, aarch64", || cargo::no_std_together(project, &lab.aarch64));
     report.step("no_std crates, Cortex-M7", || cargo::no_std_together(project, &lab.cortex_m7));
+    report.step("each feature", || {
+        let targets = [None, Some(&lab.aarch64), Some(&lab.cortex_m7)];
+        targets.into_iter().try_for_each(|target| cargo::each_feature(project, target))
+    });
     for target in [&lab.riscv32, &lab.aarch64, &lab.cortex_m7] {
         let name = |step| format!("{step}, {}", target.arch.name());
         report.step(&name("firmware clippy"), || cargo::firmware_clippy(project, target));
@@ -122,8 +129,8 @@ pub(super) fn firmware_steps(
     images: Images,
     report: &Report,
 ) -> Option<()> {
-    let ([rping, pingpong], [arm_rping, card_rping], [server]) = images;
-    let all = [&server, &rping, &pingpong, &arm_rping, &card_rping];
+    let ([rping, pingpong, store], [arm_rping, card_rping], [server]) = images;
+    let all = [&server, &rping, &pingpong, &store, &arm_rping, &card_rping];
     report.step("no allocator", || all.into_iter().try_for_each(allocator::check_absent));
     for (mtu, images) in
         [(Mtu::Standard, &[&rping, &arm_rping, &server][..]), (Mtu::Jumbo, &[&rping])]
@@ -140,6 +147,7 @@ pub(super) fn firmware_steps(
         [&rping, &arm_rping].into_iter().try_for_each(|image| carrier::on_firmware(lab, image))
     });
     pingpong_steps(project, lab, &pingpong, report);
+    report.step("key-value store with Linux", || kv::run(project, lab, &store));
     report.step("sizes of the images", || size::check(&all))
 }
 
