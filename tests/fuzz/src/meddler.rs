@@ -112,6 +112,8 @@ impl Meddler {
 
     /// Hands a frame over, and checks that it is counted. Gives `None` if it reaches no node.
     pub(crate) fn deliver(&mut self, frame: &[u8]) -> Option<Fate> {
+        // What a node has yet to loop back to itself would be counted too.
+        self.poll();
         let before = [0, 1].map(|node| self.side(node).counters());
         self.tap.lock().unwrap().is_ours_next = true;
         self.link.transmit(frame.len(), |to| to.copy_from_slice(frame)).unwrap();

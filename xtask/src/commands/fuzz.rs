@@ -12,10 +12,10 @@ use crate::setup;
 
 const TARGETS: [&str; 6] = ["frames", "transport", "cm", "mad", "connectx", "rings"];
 
-/// Counters on every edge, and a look at every comparison. Stable Rust has these, but no sanitizer.
+/// Counters on every edge, which stable Rust has. Tracing comparisons too would take most of the time,
+/// and find little: the messages come with their keys and magic numbers right.
 const FLAGS: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
-    -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
-    -Cllvm-args=-sanitizer-coverage-trace-compares";
+    -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table";
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -57,7 +57,8 @@ pub(crate) fn run(project: &Project, Options { targets, seconds, replay }: &Opti
 fn build(sh: &Shell) -> Result<PathBuf> {
     // Naming the target keeps the flags from build scripts, which have no libFuzzer to call.
     let host = cmd!(sh, "rustc --print host-tuple").read().context("cannot name the host")?;
-    let build = cmd!(sh, "cargo build -p bareverbs-fuzz --features program --target {host}");
+    let build = cmd!(sh, "cargo build -p bareverbs-fuzz --features program --profile fuzz");
+    let build = build.args(["--target", &host]);
     build.env("RUSTFLAGS", FLAGS).env_remove("CARGO_ENCODED_RUSTFLAGS").run()?;
-    Ok([&host, "debug", "fuzz"].iter().collect())
+    Ok([&host, "fuzz", "fuzz"].iter().collect())
 }
