@@ -5,7 +5,10 @@ mod exposure;
 mod faulty;
 mod forgetting;
 mod lanes;
+mod mixing;
 mod mock;
+mod panics;
+mod quitting;
 #[path = "../wire/support.rs"]
 mod support;
 mod threads;

@@ -4,10 +4,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
-use bareverbs::{Inline, Request, SharedDevice, Status};
+use bareverbs::{ConnectParams, EventKind, Inline, Port, Request, SharedDevice, Status};
 
-use crate::rig::{Connection, Rig, Task};
+use crate::rig::{Connection, Queues, Rig, Task};
 
 struct Unpark(Thread);
 
@@ -48,6 +49,49 @@ fn a_future_that_is_dropped_before_or_after_its_wake_up_loses_nothing() {
             (1, context)
         );
     }
+}
+
+/// Polls one new future after another, each once, with the fabric running a little between them. Every
+/// other one is forgotten instead of dropped.
+fn fickle<F: Future>(rig: &mut Rig, mut wait: impl FnMut() -> F) -> F::Output {
+    for attempt in 0..10_000 {
+        let (mut future, (_, waker)) = (Box::pin(wait()), Task::new(rig));
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) if attempt > 0 => return output,
+            Poll::Ready(_) => panic!("no future was cancelled"),
+            Poll::Pending if attempt % 2 == 0 => drop(future),
+            Poll::Pending => std::mem::forget(future),
+        }
+        rig.run_for(Duration::from_micros(1));
+    }
+    panic!("what they waited for was lost")
+}
+
+#[test]
+fn a_connection_lives_its_life_though_every_wait_is_cancelled_at_every_step() {
+    let mut rig = Rig::new();
+    let (user, address, params) = (rig.open(), rig.address(7), ConnectParams::new());
+    let (ours, theirs) = (user.with(Queues::new), Queues::new(&mut rig.peer));
+    let listener = user.with(|node| node.listen(address, 1)).unwrap();
+    let their_endpoint = rig.peer.connect(theirs.qp, address, &params).unwrap();
+    let endpoint = fickle(&mut rig, || user.request(listener)).unwrap();
+
+    let room = user.with(|node| node.allocate(ours.pd, 5)).unwrap();
+    user.with(|node| node.accept(endpoint, ours.qp, &params)).unwrap();
+    user.with(|node| node.post_recv(ours.qp, room, 0)).unwrap();
+    fickle(&mut rig, || user.connected(endpoint)).unwrap();
+
+    rig.peer.post_send(theirs.qp, Request::send(Inline(b"hello"))).unwrap();
+    let mut done = fickle(&mut rig, || user.completion(ours.cq)).unwrap();
+    assert_eq!(*done.take_buffer().unwrap(), *b"hello");
+
+    rig.peer.disconnect(their_endpoint).unwrap();
+    fickle(&mut rig, || user.disconnected(endpoint)).unwrap();
+
+    crate::rig::events(&user);
+    rig.shared.with(|node| node.view().link().set_carrier(false));
+    let event = fickle(&mut rig, || user.event()).unwrap();
+    assert_eq!(event.kind(), EventKind::PortError(Port::FIRST));
 }
 
 #[test]
