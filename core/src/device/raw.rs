@@ -54,9 +54,13 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
     ///
     /// # Safety
     ///
-    /// Each segment's key is from [`register`](Self::register), or opens nothing, and nothing
-    /// conflicts with what a bind lets peers do. Until a request or a later one completes, or the QP is reset or destroyed, nothing makes an access to its memory
-    /// that conflicts with it.
+    /// Until a request or a later one of its queue completes, or the QP has been reset or destroyed:
+    ///
+    /// - each of its keys is from [`register`](Self::register), or opens nothing. The key of a region
+    ///   that has been deregistered may be given out again;
+    /// - nothing makes an access to its memory that conflicts with it.
+    ///
+    /// And nothing conflicts with what a bind lets peers do.
     #[inline]
     pub unsafe fn post_send(
         &mut self,
@@ -75,18 +79,36 @@ impl<P: Provider + ?Sized> Raw<'_, P> {
         unsafe { Raw(self.0).check_and_post(qp, requests) }
     }
 
+    /// Makes the checks of [`post_send`](Self::post_send), and posts nothing. A list that passes can
+    /// still be refused in part by the device, as when its queue is full.
+    ///
+    /// # Errors
+    ///
+    /// The first request that would be refused.
+    pub fn check_send(&self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
+        self.valid_sends(qp, requests).1
+    }
+
+    #[inline]
+    fn valid_sends<'r, 's>(
+        &self,
+        qp: Qp,
+        requests: &'r [SendRequest<'s>],
+    ) -> (&'r [SendRequest<'s>], Result<(), PostError>) {
+        check_list(self.qp(qp), requests, |record, request| {
+            if let Operation::Bind(binding) = request.operation() {
+                self.0.check_binding(qp, &binding)?;
+            }
+            record.check_send(request, &self.0.queues.ahs)
+        })
+    }
+
     /// # Safety
     ///
     /// As for [`post_send`](Self::post_send).
     #[inline(never)]
     unsafe fn check_and_post(self, qp: Qp, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        let device = &*self.0;
-        let (valid, outcome) = check_list(self.qp(qp), requests, |record, request| {
-            if let Operation::Bind(binding) = request.operation() {
-                device.check_binding(qp, &binding)?;
-            }
-            record.check_send(request, &device.queues.ahs)
-        });
+        let (valid, outcome) = self.valid_sends(qp, requests);
         if !valid.is_empty() {
             // SAFETY: these were checked, and the caller vouches for their memory.
             unsafe { self.0.provider.post_send(qp, valid) }?;

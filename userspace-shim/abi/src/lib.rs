@@ -15,6 +15,7 @@ mod adapter;
 mod cm;
 mod entry;
 mod failure;
+mod field;
 mod fork;
 mod lacking;
 mod logging;

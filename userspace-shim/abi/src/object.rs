@@ -4,6 +4,7 @@ use std::cell::UnsafeCell;
 use std::ops::Deref;
 
 use crate::failure::{Result, given};
+use crate::field::Shown;
 
 /// C holds a pointer to the first field, and may write to it.
 #[repr(C)]
@@ -39,12 +40,15 @@ impl<C, T> Object<C, T> {
     pub(crate) fn as_ptr<P>(&self) -> *mut P {
         std::ptr::from_ref(self).cast_mut().cast()
     }
+}
 
-    /// Reads or writes public fields. `access` does not reach the object in another way.
+// SAFETY: it is a field of `self`, in a cell.
+unsafe impl<C, T> Shown for Object<C, T> {
+    type C = C;
+
     #[inline]
-    pub(crate) fn fields<R>(&self, access: impl FnOnce(&mut C) -> R) -> R {
-        // SAFETY: the manual pages leave it to the program not to use a field while a call changes it.
-        access(unsafe { &mut *self.c.get() })
+    fn shown(&self) -> *mut C {
+        self.c.get()
     }
 }
 

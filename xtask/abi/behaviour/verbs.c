@@ -35,7 +35,7 @@ CASE(a_batch_with_a_mistake_posts_nothing) {
     struct ibv_qp_init_attr_ex init = {
         .send_cq = a.cq, .recv_cq = a.cq, .cap = {DEPTH, DEPTH, 1, 1}, .qp_type = IBV_QPT_RC, .pd = pd,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-        .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE};
+        .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_BIND_MW};
     CHECK(a.qp = ibv_create_qp_ex(context, &init));
     join(a, card_of(b)), join(b, card_of(a));
     struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(a.qp);
@@ -50,6 +50,23 @@ CASE(a_batch_with_a_mistake_posts_nothing) {
     for (int i = 0; i <= DEPTH; i++)
         ibv_wr_rdma_write(qp, b.mr->rkey, (uintptr_t)b.word), ibv_wr_set_sge_list(qp, 1, two);
     CHECK(ibv_wr_complete(qp) == ENOMEM);
+
+    struct ibv_mw *window = ibv_alloc_mw(pd, IBV_MW_TYPE_2);
+    struct ibv_mw_bind_info unbindable = {a.mr, (uintptr_t)a.word, 8, IBV_ACCESS_REMOTE_READ};
+    ibv_wr_start(qp);
+    ibv_wr_rdma_write(qp, b.mr->rkey, (uintptr_t)b.word), ibv_wr_set_sge_list(qp, 1, two);
+    ibv_wr_bind_mw(qp, window, ibv_inc_rkey(window->rkey), &unbindable);
+    CHECK(ibv_wr_complete(qp) == EACCES);
+
+    /* This send keeps its place in the queue until the peer has a receive. */
+    ibv_wr_start(qp), ibv_wr_send(qp);
+    CHECK(!ibv_wr_complete(qp));
+    ibv_wr_start(qp);
+    for (int i = 0; i < DEPTH; i++)
+        ibv_wr_rdma_write(qp, b.mr->rkey, (uintptr_t)b.word), ibv_wr_set_sge_list(qp, 1, two);
+    CHECK(ibv_wr_complete(qp) == ENOMEM);
+    struct ibv_recv_wr *bad;
+    CHECK(!ibv_post_recv(b.qp, &(struct ibv_recv_wr){0}, &bad));
     CHECK(!transfer(a, IBV_WR_RDMA_READ, card_of(b)) && !*a.word);
 }
 

@@ -104,7 +104,11 @@ impl Engine {
                 let address = ring.slots().as_ptr().expose_provenance();
                 padded([address, ring.slots().len(), ring.slot(0)].map(|word| word as u64))
             }
-            Object::Qp(qp) => of_route(self.qps.get(qp)?.route()),
+            Object::Qp(qp) => {
+                let qp = self.qps.get(qp)?;
+                let [mac, port] = qp.route().map(Route::words).unwrap_or_default();
+                padded([mac, port, qp.queued_sends() as u64])
+            }
             Object::Ah(ah) => {
                 of_route(self.env.routes.get(ah.index()).and_then(|slot| Some(&slot.as_ref()?.1)))
             }

@@ -136,7 +136,8 @@ impl Config {
 /// | device | the MAC addresses of its first eight ports |
 /// | PD | none |
 /// | CQ | the address of its ring of `WorkCompletion`s, the ring's length, and the slot of the oldest |
-/// | QP, address handle | the MAC address that its frames go to, or 0 until one has gone; their UDP source port |
+/// | address handle | the MAC address that its frames go to, or 0 until one has gone; their UDP source port |
+/// | QP | the same two; how many requests its send queue holds |
 /// | SRQ | how many receives wait in it |
 pub struct Adapter<L, const PORTS: usize = 1> {
     pub(super) links: [L; PORTS],

@@ -164,6 +164,10 @@ impl QueuePair {
         Ok(())
     }
 
+    pub(crate) const fn queued_sends(&self) -> usize {
+        self.requester.queued()
+    }
+
     #[inline]
     pub(crate) fn post_recv(&mut self, request: &RecvRequest<'_>, cqs: &mut Cqs) -> Result<()> {
         self.responder.receives.post(request, "recv_depth")?;

@@ -74,7 +74,7 @@ impl Chosen<'_> {
     fn of(state: &mut State, pointer: IdPtr, wanted: Option<&rdma_conn_param>) -> Result<Self> {
         let (device, id) = (state.adapter.open()?, state.cm.id(pointer)?);
         // SAFETY: an identifier forgets a QP that is destroyed.
-        if let Ok(own) = unsafe { QpObject::at(id.c().qp, "qp") } {
+        if let Ok(own) = unsafe { QpObject::at(id.qp(), "qp") } {
             return Ok(Self::Own(own));
         }
         let named = wanted.and_then(|it| state.verbs.find_qp(device, Qpn::new(it.qp_num)));
@@ -233,10 +233,10 @@ entries! {
         let endpoint = id.endpoint.filter(|_| has_begun && !id.is_datagram());
         adapter.open()?.disconnect(endpoint.ok_or_else(|| Failure::invalid("the id is not connected"))?)?;
         // SAFETY: an identifier forgets a QP that is destroyed.
-        if let Ok(qp) = unsafe { QpObject::at(id.c().qp, "qp") } {
+        if let Ok(qp) = unsafe { QpObject::at(id.qp(), "qp") } {
             qp.show_state(QpState::Error);
         }
-        let (is_to_come, channel) = (id.stage != Stage::Ended, id.c().channel);
+        let (is_to_come, channel) = (id.stage != Stage::Ended, id.channel());
         let has_event = is_to_come || cm.channels.get(&channel).is_some_and(|it| it.front().is_some());
         drop(state);
         if has_event { finish(pointer) } else { Ok(()) }
@@ -247,7 +247,7 @@ entries! {
         let mut state = lock();
         let id = state.cm.id(id)?;
         let is_answered = matches!(id.stage, Stage::Connected | Stage::Ended) && !id.is_passive;
-        let has_response = is_answered && id.c().qp.is_null();
+        let has_response = is_answered && id.qp().is_null();
         valid(has_response, "the id has a QP, or has had no RDMA_CM_EVENT_CONNECT_RESPONSE")
     }
 

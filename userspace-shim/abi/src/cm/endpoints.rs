@@ -9,6 +9,7 @@ use super::{events, queues, resolve};
 use crate::entry::{Minus, Out, Pointer, Void, entries, run};
 use crate::failure::{Result, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::state::lock;
 
 /// # Safety
@@ -27,7 +28,9 @@ unsafe fn prepare(
     }
     if info.ai_flags & RAI_PASSIVE != 0 {
         let mut state = lock();
-        state.cm.id(id).map(|id| (id.c().pd, id.qp_template) = (pd, init.copied()))?;
+        let listener = state.cm.id(id)?;
+        field!(listener, pd).set(pd);
+        listener.qp_template = init.copied();
         return resolve::bind(&mut state, id, given(source, "ai_src_addr")?);
     }
     resolve::resolve_address(id, source, given(peer, "ai_dst_addr")?)?;
@@ -66,7 +69,7 @@ unsafe extern "C-unwind" fn rdma_get_request(listener: IdPtr, into: *mut IdPtr) 
         let mut state = lock();
         let id = state.cm.id(listener)?;
         let is_ready = id.is_synchronous && id.stage == Stage::Listening;
-        valid(is_ready, "listen is not a synchronous id that listens").map(|()| id.c().channel)
+        valid(is_ready, "listen is not a synchronous id that listens").map(|()| id.channel())
     });
     let mut request = ptr::null_mut();
     // SAFETY: there is room for the pointer.
@@ -76,8 +79,9 @@ unsafe extern "C-unwind" fn rdma_get_request(listener: IdPtr, into: *mut IdPtr) 
     run::<Minus>("rdma_get_request", || {
         // SAFETY: it lives until it is acknowledged.
         let id = unsafe { (*request).id };
-        let (pd, template) = lock().cm.id(listener).map(|it| (it.c().pd, it.qp_template))?;
-        lock().cm.id(id)?.c().event = request;
+        let (pd, template) =
+            lock().cm.id(listener).map(|it| (field!(it, pd).get(), it.qp_template))?;
+        lock().cm.id(id).map(|id| field!(id, event).set(request))?;
         if let Some(mut init) = template {
             // SAFETY: the contract of `rdma_create_ep`, which was given these.
             let created = unsafe { queues::create_qp(id, pd, &mut init) };

@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, c_int, c_uint};
 use std::net::IpAddr;
+use std::ptr;
 use std::task::Poll;
-use std::{mem, ptr};
 
 use bareverbs::{Endpoint, EndpointInfo, EndpointState, Error, Status};
 use bareverbs_shim::AnyDevice;
@@ -13,6 +13,7 @@ use super::news;
 use crate::entry::{Minus, Name, Pointer, Void, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::mailbox::{Look, wait_for};
 use crate::state::{lock, lock_when};
 use crate::verbs::address::path_to_c;
@@ -79,7 +80,7 @@ impl Event {
 
 impl Id {
     pub(super) fn post(&mut self, channels: &mut Channels, event: Box<Event>) {
-        if let Some(events) = channels.get_mut(&self.c().channel) {
+        if let Some(events) = channels.get_mut(&self.channel()) {
             events.push(event);
         }
     }
@@ -90,7 +91,7 @@ impl Id {
         endpoint: Endpoint,
         info: &EndpointInfo,
     ) -> Box<Event> {
-        let awaits_program = !self.is_passive && !self.is_datagram() && self.c().qp.is_null();
+        let awaits_program = !self.is_passive && !self.is_datagram() && self.qp().is_null();
         let kind =
             if awaits_program { RDMA_CM_EVENT_CONNECT_RESPONSE } else { RDMA_CM_EVENT_ESTABLISHED };
         let event = Event::new(self.pointer, kind);
@@ -199,8 +200,9 @@ impl Tables {
     fn offer(&mut self, device: &AnyDevice, listener: IdPtr, endpoint: Endpoint) -> Result<()> {
         let (info, shared) = (device.endpoint(endpoint)?, given(self.shared, "the context")?);
         let parent = self.id(listener)?;
-        let (rdma_cm_id { channel, context, ps, .. }, params) = (*parent.c(), parent.params);
-        let channel = if parent.is_synchronous { ptr::null_mut() } else { channel };
+        let (context, ps) = (field!(parent, context).get(), field!(parent, ps).get());
+        let channel = if parent.is_synchronous { ptr::null_mut() } else { parent.channel() };
+        let params = parent.params;
         let id = self.create(channel, context, ps)?;
         (id.stage, id.endpoint, id.is_passive, id.params) =
             (Stage::Requested, Some(endpoint), true, params);
@@ -231,7 +233,7 @@ pub(super) unsafe fn acknowledge(event: *mut rdma_cm_event) {
 
 /// Acknowledges the event that a synchronous call left in the identifier.
 pub(super) fn acknowledge_own(id: IdPtr) -> Result<()> {
-    let event = mem::take(&mut lock().cm.id(id)?.c().event);
+    let event = lock().cm.id(id).map(|id| field!(id, event).take())?;
     if !event.is_null() {
         // SAFETY: only events from `rdma_get_cm_event` are left there.
         unsafe { acknowledge(event) };
@@ -249,13 +251,13 @@ fn next(channel: ChannelPtr) -> Result<&'static mut rdma_cm_event> {
 
 /// If the identifier is synchronous, waits for its next event and gives that outcome.
 pub(super) fn finish(pointer: IdPtr) -> Result<()> {
-    let own = lock().cm.id(pointer).map(|id| id.is_synchronous.then_some(id.c().channel))?;
+    let own = lock().cm.id(pointer).map(|id| id.is_synchronous.then_some(id.channel()))?;
     let Some(channel) = own else { return Ok(()) };
     acknowledge_own(pointer)?;
     let event = next(channel)?;
     let errno = if event.status > 0 { libc::ECONNREFUSED } else { -event.status };
     let why = name(NAMES, event.event.cast_signed()).to_string_lossy();
-    lock().cm.id(pointer)?.c().event = event;
+    lock().cm.id(pointer).map(|id| field!(id, event).set(event))?;
     if errno == 0 { Ok(()) } else { Err(Failure::new(errno, why)) }
 }
 

@@ -28,9 +28,9 @@ unsafe fn join(
     let id = cm.id(pointer)?;
     // SAFETY: the caller vouches for the address, and the identifier's QP is null or alive.
     let (address, qp) =
-        unsafe { (given(from_c(group)?, "addr")?.ip(), QpObject::at(id.c().qp, "qp").ok()) };
+        unsafe { (given(from_c(group)?, "addr")?.ip(), QpObject::at(id.qp(), "qp").ok()) };
     valid(id.is_datagram(), "only RDMA_PS_UDP has groups")?;
-    valid(!id.c().verbs.is_null(), "the id is not bound to the device")?;
+    valid(!id.verbs().is_null(), "the id is not bound to the device")?;
     if id.groups.iter().any(|group| group.address == address) {
         return Err(Failure::new(libc::EADDRINUSE, "the id has joined that group"));
     }
@@ -68,7 +68,7 @@ entries! {
         let left = state.cm.id(id)?.groups.extract_if(.., |group| group.address == address).next();
         let left = left.ok_or_else(|| Failure::new(libc::EADDRNOTAVAIL, "the id has not joined that group"))?;
         // Its event has a context, which the program may free now.
-        let channel = state.cm.id(id)?.c().channel;
+        let channel = state.cm.id(id)?.channel();
         if let Some(events) = state.cm.channels.get_mut(&channel) {
             events.remove(|event| event.owner == id && event.group == Some(address));
         }

@@ -12,6 +12,7 @@ use super::events::{Event, acknowledge_own};
 use crate::entry::{Minus, Out, Plain, Pointer, Void, entries};
 use crate::failure::{Failure, Result, given, supported, valid};
 use crate::ffi::*;
+use crate::field::{Shown, field};
 use crate::mailbox::Mailbox;
 use crate::state::{State, lock, lock_when};
 use crate::verbs::{context, domain};
@@ -68,27 +69,44 @@ pub(super) struct Id {
     pub(super) owns_cq: [bool; 2],
 }
 
+// SAFETY: `create` makes the struct, and it is freed only after the last use of `self`.
+unsafe impl Shown for Id {
+    type C = rdma_cm_id;
+
+    fn shown(&self) -> IdPtr {
+        self.pointer
+    }
+}
+
 impl Id {
-    /// The struct that the program sees.
-    pub(super) fn c(&mut self) -> &mut rdma_cm_id {
-        // SAFETY: it is freed only after `self` has left the table.
-        unsafe { &mut *self.pointer }
+    pub(super) fn channel(&self) -> ChannelPtr {
+        field!(self, channel).get()
     }
 
-    pub(super) fn is_datagram(&mut self) -> bool {
-        self.c().ps == RDMA_PS_UDP
+    pub(super) fn qp(&self) -> *mut ibv_qp {
+        field!(self, qp).get()
+    }
+
+    /// The context that it shows, or null until it is bound to the device.
+    pub(super) fn verbs(&self) -> *mut ibv_context {
+        field!(self, verbs).get()
+    }
+
+    pub(super) fn is_datagram(&self) -> bool {
+        field!(self, ps).get() == RDMA_PS_UDP
     }
 
     pub(super) fn set_addresses(&mut self, local: SocketAddr, peer: Option<SocketAddr>) {
         (self.local, self.peer) = (Some(local), peer);
         let gid =
             |address: SocketAddr| ibv_gid { raw: bareverbs::Gid::from(address.ip()).octets() };
-        let shown = &mut self.c().route.addr;
+        let mut shown = field!(self, route.addr).get();
         (shown.src_storage, shown.addr.sgid, shown.addr.pkey) =
             (to_storage(local), gid(local), 0xffff);
         if let Some(peer) = peer {
             (shown.dst_storage, shown.addr.dgid) = (to_storage(peer), gid(peer));
         }
+        field!(self, route.addr).set(shown);
     }
 
     pub(super) fn endpoints(&self) -> impl Iterator<Item = Endpoint> {
@@ -120,8 +138,8 @@ impl Tables {
 
     /// Programs also destroy an identifier's QP with `ibv_destroy_qp`.
     pub(crate) fn forget_qp(&mut self, qp: *mut ibv_qp) {
-        let users = self.ids.values_mut().map(Id::c).filter(|c| c.qp == qp);
-        users.for_each(|c| c.qp = std::ptr::null_mut());
+        let users = self.ids.values().filter(|id| id.qp() == qp);
+        users.for_each(|id| field!(id, qp).set(std::ptr::null_mut()));
     }
 
     pub(super) fn create_channel(&mut self) -> Result<ChannelPtr> {
@@ -172,7 +190,7 @@ impl Tables {
         &mut self,
         id: IdPtr,
     ) -> Result<impl Iterator<Item = Box<Event>> + use<>> {
-        let channel = self.id(id)?.c().channel;
+        let channel = self.id(id)?.channel();
         let events = self.channels.get_mut(&channel).map(|it| it.remove(|event| event.owner == id));
         Ok(events.into_iter().flatten())
     }
@@ -180,11 +198,12 @@ impl Tables {
     /// Moves an identifier and its unread events to `wanted`, or to a channel of its own if that is null.
     pub(super) fn migrate(&mut self, pointer: IdPtr, wanted: ChannelPtr) -> Result<()> {
         let (old, was_synchronous) =
-            self.id(pointer).map(|id| (id.c().channel, id.is_synchronous))?;
+            self.id(pointer).map(|id| (id.channel(), id.is_synchronous))?;
         let channel = self.channel_or_new(wanted)?;
         let unread = self.take_events(pointer)?;
         let id = self.id(pointer)?;
-        (id.c().channel, id.is_synchronous) = (channel, wanted.is_null());
+        field!(id, channel).set(channel);
+        id.is_synchronous = wanted.is_null();
         for event in unread {
             let about = event.c.id;
             given(self.channels.get_mut(&channel), "channel")?.push(event);
@@ -202,9 +221,9 @@ impl Tables {
         for unread in self.take_events(pointer)?.filter(|event| event.c.id != pointer) {
             self.destroy(device.as_deref_mut(), unread.c.id)?;
         }
-        let Some(mut id) = self.ids.remove(&pointer) else { return Ok(()) };
+        let Some(id) = self.ids.remove(&pointer) else { return Ok(()) };
         if id.is_synchronous {
-            self.destroy_channel(id.c().channel);
+            self.destroy_channel(id.channel());
         }
         // SAFETY: `create` made it, and it has left the table.
         drop(unsafe { Box::from_raw(pointer) });

@@ -1,13 +1,15 @@
 //! The QP and the SRQ of an identifier, with the CQs that the program leaves to the library.
 
+use std::cell::Cell;
 use std::mem;
 
 use bareverbs::{Port, Qkey, QpAttr, QpState, QpType};
 
-use super::id::IdPtr;
+use super::id::{Id, IdPtr};
 use crate::entry::{Minus, Void, entries};
 use crate::failure::{Result, fit, given, supported, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::state::lock;
 use crate::verbs::domain::PdObject;
 use crate::verbs::qp::QpObject;
@@ -16,17 +18,16 @@ use crate::verbs::{cq, events, qp, srq};
 const SEND: usize = 0;
 const RECV: usize = 1;
 
-fn cq_fields(c: &mut rdma_cm_id, side: usize) -> (&mut *mut ibv_cq, &mut *mut ibv_comp_channel) {
+fn cq_fields(id: &Id, side: usize) -> (&Cell<*mut ibv_cq>, &Cell<*mut ibv_comp_channel>) {
     match side {
-        SEND => (&mut c.send_cq, &mut c.send_cq_channel),
-        _ => (&mut c.recv_cq, &mut c.recv_cq_channel),
+        SEND => (field!(*id, send_cq), field!(*id, send_cq_channel)),
+        _ => (field!(*id, recv_cq), field!(*id, recv_cq_channel)),
     }
 }
 
 /// Gives one side of an identifier a CQ with a channel of its own.
 fn create_cq(pointer: IdPtr, side: usize, depth: u32) -> Result<*mut ibv_cq> {
-    let (context, cqe) =
-        (lock().cm.id(pointer)?.c().verbs, fit(depth.max(1), "the queue's depth")?);
+    let (context, cqe) = (lock().cm.id(pointer)?.verbs(), fit(depth.max(1), "the queue's depth")?);
     let channel = events::create_channel(context)?;
     let c = ibv_cq_ex { context, channel, cqe, cq_context: pointer.cast(), ..Default::default() };
     // SAFETY: the channel has just been made, and nothing else has it.
@@ -36,8 +37,9 @@ fn create_cq(pointer: IdPtr, side: usize, depth: u32) -> Result<*mut ibv_cq> {
     let mut state = lock();
     let id = state.cm.id(pointer)?;
     id.owns_cq[side] = true;
-    let fields = cq_fields(id.c(), side);
-    (*fields.0, *fields.1) = (cq, channel);
+    let fields = cq_fields(id, side);
+    fields.0.set(cq);
+    fields.1.set(channel);
     Ok(cq)
 }
 
@@ -46,8 +48,8 @@ fn destroy_cqs(pointer: IdPtr) -> Result<()> {
         let mut state = lock();
         let id = state.cm.id(pointer)?;
         if mem::take(&mut id.owns_cq[side]) {
-            let (cq, channel) = cq_fields(id.c(), side);
-            let (cq, channel) = (mem::take(cq), mem::take(channel));
+            let (cq, channel) = cq_fields(id, side);
+            let (cq, channel) = (cq.take(), channel.take());
             drop(state);
             // SAFETY: `create_cq` made them, and the identifier no longer has them.
             unsafe { (cq::ibv_destroy_cq(cq), events::ibv_destroy_comp_channel(channel)) };
@@ -77,8 +79,9 @@ unsafe fn build_qp(pointer: IdPtr, init: &mut ibv_qp_init_attr_ex) -> Result<()>
     // SAFETY: the caller vouches for the objects, and the QP has just been made.
     let qp = unsafe { QpObject::at(qp::create(init)?, "qp") }?;
     let mut state = lock();
-    let c = state.cm.id(pointer)?.c();
-    (c.qp, c.pd) = (qp.as_ptr(), init.pd);
+    let id = state.cm.id(pointer)?;
+    field!(id, qp).set(qp.as_ptr());
+    field!(id, pd).set(init.pd);
     if init.qp_type == QpType::Ud.code().into() {
         state.device()?.start_qp(qp.handle, Port::FIRST, Qkey::DEFAULT)?;
         qp.show_state(QpState::Rts);
@@ -91,19 +94,21 @@ unsafe fn build_qp(pointer: IdPtr, init: &mut ibv_qp_init_attr_ex) -> Result<()>
 ///
 /// The objects that `init` names are alive.
 unsafe fn create_qp_ex(pointer: IdPtr, init: &mut ibv_qp_init_attr_ex) -> Result<()> {
-    let c = *lock().cm.id(pointer)?.c();
-    valid(!c.verbs.is_null(), "the id is not bound to the device")?;
-    valid(c.qp.is_null(), "the id has a QP already")?;
+    let mut state = lock();
+    let id = state.cm.id(pointer)?;
+    valid(!id.verbs().is_null(), "the id is not bound to the device")?;
+    valid(id.qp().is_null(), "the id has a QP already")?;
     supported(
-        init.qp_type == c.qp_type,
+        init.qp_type == field!(id, qp_type).get(),
         "QPs other than RC for RDMA_PS_TCP and UD for RDMA_PS_UDP",
     )?;
     if init.comp_mask & IBV_QP_INIT_ATTR_PD == 0 || init.pd.is_null() {
-        (init.comp_mask, init.pd) = (init.comp_mask | IBV_QP_INIT_ATTR_PD, c.pd);
+        (init.comp_mask, init.pd) = (init.comp_mask | IBV_QP_INIT_ATTR_PD, field!(id, pd).get());
     }
     if init.srq.is_null() {
-        init.srq = c.srq.cast();
+        init.srq = field!(id, srq).get().cast();
     }
+    drop(state);
     let before = *init;
     // SAFETY: the caller vouches for the objects.
     unsafe { build_qp(pointer, init) }.or_else(|failure| {
@@ -129,7 +134,7 @@ pub(super) unsafe fn create_qp(
 }
 
 pub(super) fn destroy_qp(pointer: IdPtr) -> Result<()> {
-    let qp = mem::take(&mut lock().cm.id(pointer)?.c().qp);
+    let qp = lock().cm.id(pointer).map(|id| field!(id, qp).take())?;
     if !qp.is_null() {
         // SAFETY: it was the identifier's, which no longer has it.
         unsafe { qp::ibv_destroy_qp(qp) };
@@ -138,7 +143,7 @@ pub(super) fn destroy_qp(pointer: IdPtr) -> Result<()> {
 }
 
 pub(super) fn destroy_srq(pointer: IdPtr) -> Result<()> {
-    let srq = mem::take(&mut lock().cm.id(pointer)?.c().srq);
+    let srq = lock().cm.id(pointer).map(|id| field!(id, srq).take())?;
     if !srq.is_null() {
         // SAFETY: it was the identifier's, which no longer has it.
         unsafe { srq::ibv_destroy_srq(srq.cast()) };
@@ -150,13 +155,18 @@ pub(super) fn destroy_srq(pointer: IdPtr) -> Result<()> {
 ///
 /// `pd` is null or alive.
 unsafe fn create_srq(pointer: IdPtr, pd: *mut ibv_pd, init: &mut ibv_srq_init_attr) -> Result<()> {
-    let c = *lock().cm.id(pointer)?.c();
-    valid(!c.verbs.is_null(), "the id is not bound to the device")?;
-    valid(c.srq.is_null(), "the id has an SRQ already")?;
-    let pd = if pd.is_null() { c.pd } else { pd };
+    let mut state = lock();
+    let id = state.cm.id(pointer)?;
+    valid(!id.verbs().is_null(), "the id is not bound to the device")?;
+    valid(field!(id, srq).get().is_null(), "the id has an SRQ already")?;
+    let pd = if pd.is_null() { field!(id, pd).get() } else { pd };
+    drop(state);
     // SAFETY: the caller vouches for it, or it is the identifier's.
     let srq = srq::create(unsafe { PdObject::at(pd, "pd") }?, init)?;
-    lock().cm.id(pointer).map(|id| (id.c().srq, id.c().pd) = (srq.cast(), pd))
+    lock().cm.id(pointer).map(|id| {
+        field!(id, srq).set(srq.cast());
+        field!(id, pd).set(pd);
+    })
 }
 
 entries! {

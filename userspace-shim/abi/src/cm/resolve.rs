@@ -15,6 +15,7 @@ use super::news;
 use crate::entry::{Minus, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::state::{State, lock};
 
 const EPHEMERAL_PORTS: Range<u16> = 32768..61000;
@@ -24,15 +25,15 @@ const MAX_BACKLOG: u32 = 1024;
 impl Id {
     /// Shows the program the device.
     pub(super) fn attach(&mut self, (verbs, pd): (*mut ibv_context, *mut ibv_pd)) {
-        let c = self.c();
-        (c.verbs, c.port_num) = (verbs, Port::FIRST.get());
-        if c.pd.is_null() {
-            c.pd = pd;
+        field!(self, verbs).set(verbs);
+        field!(self, port_num).set(Port::FIRST.get());
+        if field!(self, pd).get().is_null() {
+            field!(self, pd).set(pd);
         }
     }
 
     pub(super) fn show_path(&mut self, mtu: Mtu) {
-        let rdma_ib_addr { sgid, dgid, pkey } = self.c().route.addr.addr;
+        let rdma_ib_addr { sgid, dgid, pkey } = field!(self, route.addr.addr).get();
         *self.path = ibv_sa_path_rec {
             dgid,
             sgid,
@@ -47,8 +48,8 @@ impl Id {
             ..Default::default()
         };
         let path = &raw mut *self.path;
-        let route = &mut self.c().route;
-        (route.path_rec, route.num_paths) = (path, 1);
+        field!(self, route.path_rec).set(path);
+        field!(self, route.num_paths).set(1);
     }
 }
 
@@ -80,15 +81,16 @@ fn is_taken(state: &mut State, pointer: IdPtr, wanted: SocketAddr) -> Result<boo
 
 /// By one of this process's identifiers.
 fn is_taken_here(state: &mut State, pointer: IdPtr, wanted: SocketAddr) -> Result<bool> {
-    let (ps, reuses) = state.cm.id(pointer).map(|id| (id.c().ps, id.reuses_address))?;
-    Ok(state.cm.ids.values_mut().filter(|other| !other.is_passive).any(|other| {
+    let (is_datagram, reuses) =
+        state.cm.id(pointer).map(|id| (id.is_datagram(), id.reuses_address))?;
+    Ok(state.cm.ids.values().filter(|other| !other.is_passive).any(|other| {
         let overlaps = |taken: SocketAddr| {
             let is_wild = taken.ip().is_unspecified() || wanted.ip().is_unspecified();
             taken == wanted
                 || is_wild && (taken.port(), taken.is_ipv4()) == (wanted.port(), wanted.is_ipv4())
         };
         let may_share = reuses && other.reuses_address && other.stage != Stage::Listening;
-        other.c().ps == ps && !may_share && other.local.is_some_and(overlaps)
+        other.is_datagram() == is_datagram && !may_share && other.local.is_some_and(overlaps)
     }))
 }
 

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use bareverbs::provider::Object;
 use bareverbs::raw::{Operation, Payload, SendFlags, SendRequest, Sge};
-use bareverbs::{Lkey, QpConfig, QpType, Rkey};
+use bareverbs::{Lkey, QpType, Rkey};
+use bareverbs_shim::AnyDevice;
 
 use super::address::AhObject;
 use super::post::{MAX_INLINE, datagram, remote, send_flags};
@@ -12,6 +14,7 @@ use super::window::{MwObject, bind};
 use crate::entry::{Errno, Void, array, entries, slot};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::state::lock;
 use crate::turn::Turn;
 
@@ -87,38 +90,14 @@ impl Batch {
 
 /// The adapter posts the requests before one that it refuses, and a batch must go whole or not at all.
 /// So this looks for its reasons first.
-fn check(config: &QpConfig, requests: &[SendRequest<'_>]) -> Result<()> {
-    let (sizes, qp_type) = (config.sizes(), config.qp_type());
-    if requests.len() > sizes.send_depth() as usize {
-        return Err(Failure::new(libc::ENOMEM, "the batch is longer than the QP's max_send_wr"));
+fn check(device: &mut AnyDevice, qp: bareverbs::Qp, requests: &[SendRequest<'_>]) -> Result<()> {
+    device.raw().check_send(qp, requests).map_err(|refused| refused.error())?;
+    let [_, _, queued, ..] = device.provider_data(Object::Qp(qp))?;
+    let depth = device.qp_config(qp)?.sizes().send_depth();
+    if queued + requests.len() as u64 > depth.into() {
+        return Err(Failure::new(libc::ENOMEM, "the send queue has no room for the batch"));
     }
-    requests.iter().try_for_each(|request| {
-        let (operation, payload) = (request.operation(), request.payload());
-        let (suits, len) = match operation {
-            Operation::SendTo(_) => (qp_type == QpType::Ud, None),
-            Operation::Send | Operation::Write(_) => (qp_type != QpType::Ud, None),
-            Operation::Bind(_) | Operation::Invalidate(_) => (qp_type != QpType::Ud, Some(0)),
-            Operation::AtomicWrite { .. } => (qp_type == QpType::Rc, Some(0)),
-            Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => {
-                (qp_type == QpType::Rc, Some(8))
-            }
-            _ => (qp_type == QpType::Rc, None),
-        };
-        valid(suits, "a request does not suit the QP's type, or lacks ibv_wr_set_ud_addr")?;
-        let has_len = len.is_none_or(|len| len == payload.byte_len());
-        valid(has_len, "a request has the wrong length for its operation")?;
-        match payload {
-            Payload::Segments(list) => {
-                let fits = list.len() <= sizes.send_segments() as usize;
-                valid(fits, "num_sge is above the QP's max_send_sge")
-            }
-            Payload::Inline(bytes) => {
-                valid(!operation.fetches(), "only sends and writes can be inline")?;
-                let fits = bytes.len() <= sizes.max_inline() as usize;
-                valid(fits, "the data is longer than the QP's max_inline_data")
-            }
-        }
-    })
+    Ok(())
 }
 
 /// The `send_ops_flags` that a QP of this type can have.
@@ -178,7 +157,8 @@ fn edit(qp: Qp<'_>, change: impl FnOnce(&mut Batch) -> Result<()>) -> Result<()>
 }
 
 fn add(qp: Qp<'_>, operation: Result<Operation>, immediate: Option<Be32>) -> Result<()> {
-    let (wr_id, flags) = given(qp, "qp")?.fields(|c| (c.wr_id, c.wr_flags));
+    let object = given(qp, "qp")?;
+    let (wr_id, flags) = (field!(object, wr_id).get(), field!(object, wr_flags).get());
     edit(qp, |batch| {
         let (operation, flags, immediate) =
             (operation?, send_flags(flags)?, immediate.map(u32::from_be));
@@ -196,7 +176,7 @@ entries! {
             let mut state = lock();
             let device = state.device()?;
             if requests.len() > 1 {
-                check(&device.qp_config(handle)?, &requests)?;
+                check(device, handle, &requests)?;
             }
             // SAFETY: the contract.
             Ok(unsafe { device.raw().post_send(handle, &requests) }.map_err(|it| it.error())?)

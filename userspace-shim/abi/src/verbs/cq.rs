@@ -11,6 +11,7 @@ use super::tables::{Resource, destroy};
 use crate::entry::{Errno, Negated, Pointer, entries};
 use crate::failure::{Result, fit, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::object::Object;
 use crate::state::{State, lock, lock_to_receive, watch};
 
@@ -41,7 +42,7 @@ pub(crate) unsafe fn create(mut c: ibv_cq_ex) -> Result<*mut ibv_cq_ex> {
     if let Ok(channel) = unsafe { ChannelObject::at(c.channel, "channel") } {
         let handler = CompletionHandler::new(notify, c.channel.expose_provenance() as u64);
         device.set_cq_handler(handle, Some(handler))?;
-        channel.fields(|c| c.refcnt += 1);
+        field!(channel, refcnt).update(|count| count + 1);
     }
     c.handle = fit(handle.index(), "handle")?;
     let object = CqObject::leak(c, Queue { handle, cursor: Cursor::default() });
@@ -124,7 +125,7 @@ entries! {
     fn ibv_resize_cq(cq: Option<&CqObject>, cqe: c_int) -> Errno {
         let cq = given(cq, "cq")?;
         lock().device()?.resize_cq(cq.handle, fit(cqe, "cqe")?)?;
-        cq.fields(|c| c.cqe = cqe);
+        field!(cq, cqe).set(cqe);
         Ok(())
     }
 
@@ -132,10 +133,11 @@ entries! {
         // SAFETY: the contract.
         let object = unsafe { CqObject::at(cq, "cq") }?;
         let _state = destroy(Resource::Cq(object.handle))?;
+        let channel = field!(object, channel).get();
         // SAFETY: a channel cannot be destroyed while it has a CQ.
-        if let Ok(channel) = unsafe { ChannelObject::at(object.fields(|c| c.channel), "channel") } {
+        if let Ok(channel) = unsafe { ChannelObject::at(channel, "channel") } {
             channel.borrow_mut().remove(|about| *about == object.handle);
-            channel.fields(|c| c.refcnt -= 1);
+            field!(channel, refcnt).update(|count| count - 1);
         }
         // SAFETY: the program has given it up.
         unsafe { CqObject::free(cq) };

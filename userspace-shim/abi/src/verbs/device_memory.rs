@@ -9,6 +9,7 @@ use super::memory::{Extent, MrObject, register};
 use crate::entry::{Errno, Pointer, entries, slot};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::object::Object;
 use crate::state::lock;
 
@@ -115,7 +116,8 @@ entries! {
         // SAFETY: the memory is not freed while the region has the use of it.
         let mr = unsafe { register(pd, extent, Some(dm.regions.add())) }?;
         // SAFETY: it has just been made.
-        unsafe { MrObject::at(mr, "mr") }?.fields(|c| c.addr = ptr::null_mut());
+        let object = unsafe { MrObject::at(mr, "mr") }?;
+        field!(object, addr).set(ptr::null_mut());
         Ok(mr)
     }
 }

@@ -13,6 +13,7 @@ use super::tables::{Resource, Tables};
 use crate::entry::{Errno, Pointer, Void, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::mailbox::{Look, Mailbox, wait_for};
 use crate::object::Object;
 use crate::state::lock;
@@ -117,7 +118,8 @@ entries! {
     fn ibv_destroy_comp_channel(channel: *mut ibv_comp_channel) -> Errno {
         let mut state = lock();
         // SAFETY: the contract.
-        if unsafe { ChannelObject::at(channel, "channel") }?.fields(|c| c.refcnt) > 0 {
+        let object = unsafe { ChannelObject::at(channel, "channel") }?;
+        if field!(object, refcnt).get() > 0 {
             return Err(Failure::new(libc::EBUSY, "a CQ still has the channel"));
         }
         state.verbs.channels.remove(&channel);
@@ -126,8 +128,11 @@ entries! {
         Ok(())
     }
 
-    fn ibv_ack_cq_events(cq: Option<&CqObject>, count: c_uint) -> Void {
-        acknowledge(Resource::Cq(given(cq, "cq")?.handle), count);
+    /// A thread that waits to destroy the CQ may free it before this returns, so it takes no reference.
+    fn ibv_ack_cq_events(cq: *mut ibv_cq, count: c_uint) -> Void {
+        // SAFETY: the contract.
+        let handle = unsafe { CqObject::at(cq, "cq") }?.handle;
+        acknowledge(Resource::Cq(handle), count);
         Ok(())
     }
 
@@ -159,10 +164,13 @@ unsafe extern "C-unwind" fn ibv_get_cq_event(
         let found = unread.find_map(|what| Some((what, state.verbs.records.get(&what)?.object)));
         let Some((what, object)) = found else { return Ok(Look::Empty(events.fd())) };
         state.verbs.count_unacknowledged(what, 1);
-        // SAFETY: the contract, and an object has a record only while it lives.
+        // SAFETY: an object has a record only while it lives.
+        let queue = unsafe { CqObject::at(object, "cq") }?;
+        let context = field!(queue, cq_context).get();
+        // SAFETY: the contract.
         unsafe {
             cq.write(object.cast());
-            cq_context.write(CqObject::at(object, "cq")?.fields(|c| c.cq_context));
+            cq_context.write(context);
         }
         Ok(Look::Taken)
     })

@@ -7,6 +7,7 @@ use super::cq::{CqObject, check_vector, create, poll};
 use crate::entry::{Code, Plain, Pointer, Void, entries, slot};
 use crate::failure::{Result, fit, given, supported, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::turn::Turn;
 
 /// The completion that a batch has got to.
@@ -20,7 +21,8 @@ fn advance(cq: &CqObject) -> Result<c_int> {
     }
     // SAFETY: `poll` has filled it.
     let wc = unsafe { one[0].assume_init() };
-    cq.fields(|c| (c.wr_id, c.status) = (wc.wr_id, wc.status));
+    field!(cq, wr_id).set(wc.wr_id);
+    field!(cq, status).set(wc.status);
     cq.cursor.with(|current| *current = wc);
     Ok(0)
 }

@@ -13,6 +13,7 @@ use super::tables::{Resource, destroy};
 use crate::entry::{Convention, Errno, Pointer, array, entries};
 use crate::failure::{Failure, Result, fit, given, supported, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::object::Object;
 use crate::state::lock;
 
@@ -66,9 +67,12 @@ impl Extent {
         Ok((Mapping::from(NonNull::slice_from_raw_parts(start, length)).at(iova), access))
     }
 
-    fn show(&self, c: &mut ibv_mr, pd: &PdObject, keys: Keys) {
-        (c.pd, c.addr, c.length) = (pd.as_ptr(), self.start, self.length);
-        (c.lkey, c.rkey) = (keys.lkey().get(), keys.rkey().get());
+    fn show(&self, mr: &MrObject, pd: &PdObject, keys: Keys) {
+        field!(mr, pd).set(pd.as_ptr());
+        field!(mr, addr).set(self.start);
+        field!(mr, length).set(self.length);
+        field!(mr, lkey).set(keys.lkey().get());
+        field!(mr, rkey).set(keys.rkey().get());
     }
 }
 
@@ -102,15 +106,17 @@ pub(super) unsafe fn register(
     let mut state = lock();
     // SAFETY: the caller vouches for the memory, and C has no references.
     let (handle, keys) = unsafe { state.device()?.raw().register(pd.handle, mapping, access) }?;
-    let mut c = ibv_mr {
+    let c = ibv_mr {
         context: pd.context,
         handle: fit(handle.index(), "handle")?,
         ..Default::default()
     };
-    extent.show(&mut c, pd, keys);
     let own =
         Region { handle, extent: extent.into(), domain: pd.users.add().into(), device_memory };
-    Ok(state.verbs.add(Resource::Region(handle), pd.context, MrObject::leak(c, own)))
+    let object = MrObject::leak(c, own);
+    // SAFETY: it has just been made.
+    extent.show(unsafe { MrObject::at(object, "mr") }?, pd, keys);
+    Ok(state.verbs.add(Resource::Region(handle), pd.context, object))
 }
 
 /// A failure always leaves the old region as it was.
@@ -167,7 +173,7 @@ entries! {
         } else {
             valid(flags == 0, "access needs IBV_REREG_MR_CHANGE_ACCESS")?;
         }
-        let pd = if changes & IBV_REREG_MR_CHANGE_PD == 0 { mr.fields(|c| c.pd) } else { pd };
+        let pd = if changes & IBV_REREG_MR_CHANGE_PD == 0 { field!(mr, pd).get() } else { pd };
         // SAFETY: the contract.
         let (pd, (mapping, access)) = (unsafe { PdObject::at(pd, "pd") }?, extent.mapping()?);
         // A ConnectX keeps the keys, so programs do not tell their peers again.
@@ -176,7 +182,7 @@ entries! {
         let keys = unsafe { state.device()?.raw().reregister(mr.handle, pd.handle, mapping, access) }?;
         mr.extent.set(extent);
         mr.domain.replace(pd.users.add());
-        mr.fields(|c| extent.show(c, pd, keys));
+        extent.show(mr, pd, keys);
         Ok(())
     }
 

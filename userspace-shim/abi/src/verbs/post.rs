@@ -14,6 +14,7 @@ use super::window::{MwObject, bind};
 use crate::entry::{Errno, Out, array, entries};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
+use crate::field::field;
 use crate::state::{Locked, lock, lock_to_receive, watch};
 
 /// No QP takes more.
@@ -107,7 +108,7 @@ unsafe fn operation(qp: &QpObject, wr: &ibv_send_wr) -> Result<Operation> {
             IBV_WR_BIND_MW => {
                 let request = wr.bind_mw.assume_init_ref();
                 let window = MwObject::at(request.mw, "bind_mw.mw")?;
-                valid(window.fields(|c| c.r#type) == 2, "a type 1 window needs ibv_bind_mw")?;
+                valid(field!(window, r#type).get() == 2, "a type 1 window needs ibv_bind_mw")?;
                 bind(window, request.rkey, &request.bind_info)?
             }
             IBV_WR_ATOMIC_WRITE => {

@@ -15,6 +15,7 @@ use super::qp::QpObject;
 use crate::entry::{Errno, Out, entries};
 use crate::failure::{Failure, Result, fit, given};
 use crate::ffi::*;
+use crate::field::field;
 use crate::reasons::mask_bit;
 use crate::state::{State, lock};
 
@@ -115,12 +116,12 @@ pub(crate) fn to_c(device: &AnyDevice, attr: &QpAttr) -> ibv_qp_attr {
 
 impl QpObject {
     pub(crate) fn show_state(&self, state: QpState) {
-        self.fields(|c| c.qp_base.state = state.code().into());
+        field!(self, qp_base.state).set(state.code().into());
     }
 
     /// The state that the program last saw or asked for.
     pub(crate) fn shows(&self, state: QpState) -> bool {
-        self.fields(|c| c.qp_base.state) == state.code().into()
+        field!(self, qp_base.state).get() == state.code().into()
     }
 
     /// Applies as much of a step as can change under the connection manager.
@@ -195,7 +196,7 @@ entries! {
         let (attr, config) = (device.query_qp(qp.handle)?, device.qp_config(qp.handle)?);
         let cap = given(into, "attr")?.write(to_c(device, &attr.with_sizes(config.sizes()))).cap;
         qp.show_state(attr.state());
-        let ibv_qp { qp_context, send_cq, recv_cq, srq, qp_type, .. } = qp.fields(|c| c.qp_base);
+        let ibv_qp { qp_context, send_cq, recv_cq, srq, qp_type, .. } = field!(qp, qp_base).get();
         let sq_sig_all = config.signal_all().into();
         given(init, "init_attr")?
             .write(ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all });

@@ -15,6 +15,7 @@ use super::tables::{Resource, destroy};
 use crate::entry::{Errno, Pointer, entries};
 use crate::failure::{Failure, Result, fit, given, supported};
 use crate::ffi::*;
+use crate::field::field;
 use crate::object::Object;
 use crate::state::{State, lock};
 
@@ -46,7 +47,7 @@ fn bind_to(region: Mr, window: &MwObject, rkey: u32, info: &ibv_mw_bind_info) ->
     // Programs pass the flags of the region, and providers ignore those for local access.
     let access = Access::from_bits(info.mw_access_flags).map(|it| it & Access::REMOTE);
     let access = access.ok_or_else(|| Failure::invalid("mw_access_flags has unknown bits"))?;
-    let rkey = window.fields(|c| c.rkey) & !0xff | rkey & 0xff;
+    let rkey = field!(window, rkey).get() & !0xff | rkey & 0xff;
     let at = RemoteAddr::new(info.addr, Rkey::new(rkey));
     Ok(Operation::Bind(Binding::new(window.handle, region, at, info.length, access)))
 }
@@ -56,7 +57,7 @@ fn nothing_for(state: &mut State, window: &MwObject) -> Result<Mr> {
     if let Some(region) = window.nothing.get() {
         return Ok(region);
     }
-    let (device, context) = (state.device()?, window.fields(|c| c.context));
+    let (device, context) = (state.device()?, field!(window, context).get());
     let (pd, empty) = (
         device.query_window(window.handle)?.pd(),
         NonNull::slice_from_raw_parts(NonNull::<u8>::dangling(), 0),
@@ -88,7 +89,7 @@ entries! {
     fn ibv_bind_mw(qp: Option<&QpObject>, window: Option<&MwObject>, wr: Option<&ibv_mw_bind>) -> Errno {
         let (qp, window, wr) = (given(qp, "qp")?, given(window, "mw")?, given(wr, "mw_bind")?);
         let (mut state, info) = (lock(), &wr.bind_info);
-        let rkey = Rkey::new(window.fields(|c| c.rkey)).next_tag().get();
+        let rkey = Rkey::new(field!(window, rkey).get()).next_tag().get();
         let operation = if info.mr.is_null() && info.length == 0 {
             bind_to(nothing_for(&mut state, window)?, window, rkey, info)
         } else {
@@ -99,7 +100,7 @@ entries! {
         let request = request.with_flags(send_flags(wr.send_flags)?);
         // SAFETY: the contract.
         unsafe { state.device()?.raw().post_send(qp.handle, &[request]) }.map_err(|it| it.error())?;
-        window.fields(|c| c.rkey = rkey);
+        field!(window, rkey).set(rkey);
         Ok(())
     }
 

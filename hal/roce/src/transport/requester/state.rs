@@ -142,6 +142,10 @@ impl Requester {
         self.queue.push(work, request.payload(), "send_depth")
     }
 
+    pub(in crate::transport) const fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
     /// Completes every request as flushed.
     pub(in crate::transport) fn flush(&mut self, terms: &Terms, cqs: &mut Cqs) {
         while let Some(work) = self.queue.pop() {
