@@ -46,6 +46,8 @@ enum Command {
     Programs(commands::programs::Options),
     /// Run every check.
     Test(commands::test::Options),
+    /// Run the host tests and the C libraries' cases under valgrind.
+    Memcheck(commands::memcheck::Options),
     /// Run the conformance suite on every back end.
     Conformance(commands::conformance::Options),
     /// Compare the management commands with infiniband-diags, on simulated fabrics.
@@ -87,6 +89,7 @@ fn run(command: Command) -> Result<()> {
         Command::Abi => commands::abi::run(&project),
         Command::Programs(options) => commands::programs::run(&project, &options),
         Command::Test(options) => commands::test::run(&project, &options),
+        Command::Memcheck(options) => commands::memcheck::run(&project, &options),
         Command::Conformance(options) => commands::conformance::run(&project, &options),
         Command::Fabric => commands::fabric::run(&project),
         Command::Fuzz(options) => commands::fuzz::run(&project, &options),

@@ -87,7 +87,8 @@ fn tokio_drives_both_ends_by_edges_on_one_thread() -> io::Result<()> {
             queues.receive(device.get_mut(), LEN)?;
             queues.send(device.get_mut(), &vec![round; LEN])?;
             for _ in 0..2 {
-                let mut done = wait(&mut device, |device| device.poll_cq(queues.cq)).await?;
+                let next = wait(&mut device, |device| device.poll_cq(queues.cq));
+                let mut done = tokio::time::timeout(LONG, next).await??;
                 done.result()?;
                 assert!(*done.take_buffer().unwrap() == vec![round; LEN]);
             }
@@ -98,7 +99,7 @@ fn tokio_drives_both_ends_by_edges_on_one_thread() -> io::Result<()> {
     let [a, b] = network.pair()?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         for task in [a, b].map(|end| tokio::spawn(exchange(end))) {
-            tokio::time::timeout(LONG, task).await???;
+            task.await??;
         }
         Ok(())
     })

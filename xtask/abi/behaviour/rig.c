@@ -4,7 +4,7 @@
 
 #include <sys/prctl.h>
 
-enum { SECONDS_PER_CASE = 30 };
+enum { SECONDS_PER_CASE = 30, VALGRIND_SLOWDOWN = 20 };
 
 struct ibv_context *context;
 struct ibv_pd *pd;
@@ -21,11 +21,12 @@ void add_case(const char *name, void (*run)(void)) {
 }
 
 int main(int argc, char **argv) {
-    int failed = 0;
+    const char *preload = getenv("LD_PRELOAD");
+    int failed = 0, slowdown = preload && strstr(preload, "vgpreload") ? VALGRIND_SLOWDOWN : 1;
     for (size_t i = 0; i < case_count; i++) {
         if (argc > 1 && !strstr(cases[i].name, argv[1])) continue;
         pid_t pid = spawn();
-        if (!pid) alarm(SECONDS_PER_CASE), cases[i].run(), exit(0);
+        if (!pid) alarm(SECONDS_PER_CASE * slowdown), cases[i].run(), exit(0);
         int passed = succeeds(pid);
         dprintf(1, "%s %s\n", passed ? "pass" : "fail", cases[i].name);
         failed += !passed;

@@ -17,6 +17,7 @@ use crate::ui;
 const FEWEST_PASSES: usize = 105;
 /// For all of one program, in seconds.
 const TIME_LIMIT: &str = "300";
+const SLOW_TIME_LIMIT: &str = "1800";
 
 /// Each library has the same names, versions and kinds of symbols as the installed one.
 pub(crate) fn symbols(project: &Project, dist: &Dist) -> Result<()> {
@@ -41,20 +42,21 @@ fn exports(sh: &Shell, library: &Path) -> Result<BTreeSet<String>> {
 }
 
 /// A command that runs its further arguments on a shared-memory fabric of this run's own.
-fn run(user: &User) -> Command {
+fn run(user: &User, time_limit: &str) -> Command {
     let mut command = user.command(&user.fabric());
-    command.args(["timeout", TIME_LIMIT]);
+    command.args(["timeout", time_limit]);
     command
 }
 
-/// What no stock tool shows.
-pub(crate) fn behaviour(project: &Project, user: &User) -> Result<()> {
+/// What no stock tool shows. The cases run `under` that command, if there is one.
+pub(crate) fn behaviour(project: &Project, user: &User, under: &[String]) -> Result<()> {
     let (sh, program) = (project.shell()?, user.home().join("behaviour"));
     let mut sources = sh.read_dir("xtask/abi/behaviour")?;
     sources.retain(|path| path.extension().is_some_and(|it| it == "c"));
     let cc = cmd!(sh, "cc -Wall -Werror -pthread -o {program} {sources...}");
     cc.args(["-libverbs", "-lrdmacm", "-libumad"]).quiet().run()?;
-    let status = run(user).arg(&program).status()?;
+    let limit = if under.is_empty() { TIME_LIMIT } else { SLOW_TIME_LIMIT };
+    let status = run(user, limit).args(under).arg(&program).status()?;
     ensure!(status.success(), "the cases ended with {status}");
     Ok(())
 }
@@ -65,7 +67,7 @@ pub(crate) fn pyverbs(project: &Project, user: &User) -> Result<()> {
     cmd!(sh, "cp --recursive {modules}/pyverbs {tests} xtask/abi/run_suite.py {home}")
         .quiet()
         .run()?;
-    let mut python = run(user);
+    let mut python = run(user, TIME_LIMIT);
     python.args([Pyverbs::PYTHON, "-B", "run_suite.py"]).arg(home.join("tests"));
     let ended = python.stderr(Stdio::inherit()).output()?;
     ensure!(ended.status.success(), "the suite's runner ended with {}", ended.status);

@@ -13,6 +13,6 @@ pub(crate) fn run(project: &Project) -> Result<()> {
     let dist = Dist::dev(project)?;
     abi::symbols(project, &dist)?;
     let user = User::unpack(project, &dist)?;
-    abi::behaviour(project, &user)?;
+    abi::behaviour(project, &user, &[])?;
     abi::pyverbs(project, &user)
 }

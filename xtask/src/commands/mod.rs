@@ -11,6 +11,7 @@ pub(crate) mod fabric;
 pub(crate) mod fuzz;
 pub(crate) mod kv;
 pub(crate) mod management;
+pub(crate) mod memcheck;
 pub(crate) mod pingpong;
 pub(crate) mod programs;
 pub(crate) mod setup;

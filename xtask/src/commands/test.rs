@@ -116,7 +116,7 @@ fn library_steps(project: &Project, lab: &Lab, report: &Report) -> Option<()> {
     let dist = report.step("linking the C libraries", || Dist::dev(project))?;
     report.step("their symbols", || abi::symbols(project, &dist));
     let user = report.step("their tarball", || programs::User::unpack(project, &dist))?;
-    report.step("their behaviour", || abi::behaviour(project, &user));
+    report.step("their behaviour", || abi::behaviour(project, &user, &[]));
     report.step("rdma-core's test suite", || abi::pyverbs(project, &user));
     report.step("Debian's programs on shm", || programs::on_shared_memory(&user));
     report.step("Debian's programs on UDP", || programs::on_udp(&user));

@@ -79,3 +79,10 @@ pub(crate) fn prepare_benchmarks(project: &Project) -> Result<()> {
 pub(crate) fn prepare_fuzzing(project: &Project) -> Result<()> {
     tools::install_for_fuzzing(&Apt::new(&project.shell()?))
 }
+
+/// Installs valgrind, and what the programs that run under it need.
+pub(crate) fn prepare_valgrind(project: &Project) -> Result<()> {
+    let sh = project.shell()?;
+    let apt = Apt::new(&sh);
+    tools::install(&apt).and_then(|()| tools::install_valgrind(&apt))
+}

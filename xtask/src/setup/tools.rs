@@ -43,11 +43,13 @@ const PEERS: [(Need, &str); 4] = [
     (Need::GuestProgram("ib_write_bw"), "perftest"),
     (Need::HostProgram("ucx_perftest"), "ucx-utils"),
     (Need::HostProgram("fi_pingpong"), "libfabric-bin"),
-    (Need::GuestProgram("valgrind"), "valgrind"),
+    VALGRIND,
 ];
 
 /// What only libFuzzer needs.
 const FUZZING: [(Need, &str); 1] = [(Need::HostProgram("c++"), "g++")];
+
+const VALGRIND: (Need, &str) = (Need::GuestProgram("valgrind"), "valgrind");
 
 fn unmet(needs: &[(Need, &'static str)]) -> impl Iterator<Item = (String, &'static str)> {
     needs.iter().filter_map(|(need, package)| {
@@ -80,6 +82,10 @@ pub(super) fn install_peers(apt: &Apt<'_>) -> Result<()> {
 
 pub(super) fn install_for_fuzzing(apt: &Apt<'_>) -> Result<()> {
     install_for(apt, &FUZZING)
+}
+
+pub(super) fn install_valgrind(apt: &Apt<'_>) -> Result<()> {
+    install_for(apt, &[VALGRIND])
 }
 
 fn install_for(apt: &Apt<'_>, needs: &[(Need, &'static str)]) -> Result<()> {
