@@ -24,9 +24,13 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn new() -> Self {
+        Self::on(Mock::new())
+    }
+
+    pub(crate) fn on(mock: Mock) -> Self {
         let arena = Arena::new(vec![0; 10 * LEN].leak()).unwrap();
-        let capacity = Capacity::new().with_regions(16).with_segments(2).with_lanes(1);
-        let mut device = Device::new(Mock::new(), &capacity, arena).unwrap();
+        let capacity = Capacity::new().with_regions(16).with_segments(2).with_lanes(1).with_srqs(1);
+        let mut device = Device::new(mock, &capacity, arena).unwrap();
         device.view().gids[0] = Some(OURS);
         let (pd, cq) = (device.create_pd().unwrap(), device.create_cq(16).unwrap());
         let qp =
@@ -36,7 +40,7 @@ impl Rig {
         rig
     }
 
-    fn start(&mut self) {
+    pub(crate) fn start(&mut self) {
         let path = AddressVector::new(Port::FIRST, OURS, Gid::new([2; 16]));
         let rtr = QpAttr::ready_to_receive(path, Mtu::B256, Qpn::new(2), Psn::new(0));
         for change in [QpAttr::init(Port::FIRST), rtr, QpAttr::ready_to_send(Psn::new(0))] {

@@ -5,6 +5,7 @@ mod exposure;
 mod faulty;
 mod forgetting;
 mod lanes;
+mod last_wqe;
 mod mixing;
 mod mock;
 mod panics;

@@ -8,7 +8,7 @@ use bareverbs::raw::{Keys, PostError, RecvRequest, SendRequest};
 use bareverbs::{
     Ah, Arena, Arm, Capabilities, Cq, DeviceAttr, Error, Gid, Instant, LinkLayer, Lkey, Mr, Mtu,
     Pd, Pkey, Port, PortAttr, PortState, Provider, Qp, QpAttr, QpConfig, QpState, Qpn, RegionAttr,
-    Result, Rkey, Status, WorkCompletion,
+    Result, Rkey, Srq, SrqAttr, Status, WorkCompletion,
 };
 
 const KEYS: Keys = Keys::new(Lkey::new(1), Rkey::new(1));
@@ -50,15 +50,20 @@ impl Controls {
     }
 }
 
-/// It has one CQ and one QP, and loses every flush completion.
+/// It has one CQ, one QP, and perhaps one SRQ. It loses every flush completion, and raises no event by itself.
 pub(crate) struct Mock {
     controls: Controls,
     qp: QpAttr,
+    capabilities: Capabilities,
 }
 
 impl Mock {
     pub(crate) fn new() -> Self {
-        Self { controls: Controls::default(), qp: QpAttr::ZERO }
+        Self { controls: Controls::default(), qp: QpAttr::ZERO, capabilities: Capabilities::LANES }
+    }
+
+    pub(crate) fn with_srq() -> Self {
+        Self { capabilities: Capabilities::LANES | Capabilities::SRQ, ..Self::new() }
     }
 }
 
@@ -116,7 +121,8 @@ unsafe impl Provider for Mock {
         let objects = DeviceAttr::ZERO.with_max_pds(1).with_max_regions(16).with_max_cqs(1);
         let queues = objects.with_max_qps(1).with_max_cq_depth(16).with_max_queue_depth(8);
         let reads = queues.with_max_initiator_depth(1).with_max_responder_resources(1);
-        Ok(reads.with_max_segments(2).with_port_count(1).with_capabilities(Capabilities::LANES))
+        let srqs = reads.with_max_srqs(1).with_max_srq_depth(8).with_max_srq_segments(1);
+        Ok(srqs.with_max_segments(2).with_port_count(1).with_capabilities(self.capabilities))
     }
 
     fn query_port(&self, _: Port) -> Result<PortAttr> {
@@ -170,7 +176,16 @@ unsafe impl Provider for Mock {
         Ok(())
     }
 
+    fn create_srq(&mut self, _: Srq, _: Pd, _: &SrqAttr) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn destroy_srq(&mut self, _: Srq) -> Result<()> {
+        Ok(())
+    }
+
     fn create_qp(&mut self, _: Qp, _: &QpConfig) -> Result<Qpn> {
+        self.qp = QpAttr::ZERO;
         Ok(Qpn::new(2))
     }
 

@@ -25,6 +25,47 @@ CASE(a_forked_child_writes_and_reads_while_its_parent_sleeps) {
     CHECK(write(sockets[0], &(uint64_t){42}, 8) == 8 && succeeds(pid) && *end.word == 42);
 }
 
+/* Polls for long enough that the progress thread stands by. */
+static void poll_in_vain(struct ibv_cq *cq) {
+    struct timespec start, now;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    do {
+        CHECK(!ibv_poll_cq(cq, 1, &(struct ibv_wc){0}) && !clock_gettime(CLOCK_MONOTONIC, &now));
+    } while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < 50);
+}
+
+CASE(the_thread_takes_over_when_a_program_stops_polling) {
+    int sockets[2];
+    uint64_t round;
+    open_device();
+    struct end end = make_end();
+    struct card parent = card_of(end), child;
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
+    pid_t pid = spawn();
+    if (!pid) {
+        open_device();
+        end = make_end(), child = card_of(end);
+        join(end, parent);
+        CHECK(!close(sockets[0]) && write(sockets[1], &child, sizeof child) == sizeof child);
+        while (read(sockets[1], end.word, 8) == 8)
+            CHECK(!transfer(end, IBV_WR_RDMA_WRITE, parent) && write(sockets[1], end.word, 8) == 8);
+        exit(0);
+    }
+    CHECK(!close(sockets[1]) && read(sockets[0], &child, sizeof child) == sizeof child);
+    join(end, child);
+    /* After each spell of polling it blocks outside the library, with no word of that. */
+    for (uint64_t sent = 1; sent <= 5; sent++) {
+        poll_in_vain(end.cq);
+        CHECK(write(sockets[0], &sent, 8) == 8 && read(sockets[0], &round, 8) == 8 && *end.word == sent);
+    }
+    /* The completion of a request that it posts just then must still end a wait on the channel. */
+    poll_in_vain(end.cq);
+    struct ibv_send_wr *bad, nothing = {.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+    CHECK(!ibv_req_notify_cq(end.cq, 0) && !ibv_post_send(end.qp, &nothing, &bad));
+    await_readable(end.channel->fd);
+    CHECK(!next_status(end.cq) && !close(sockets[0]) && succeeds(pid));
+}
+
 static void *keep_writing(void *unused) {
     struct end a, b;
     make_pair(&a, &b);
