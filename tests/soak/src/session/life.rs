@@ -21,7 +21,8 @@ pub(super) struct Session {
     pub(super) is_doomed: bool,
     /// A request has been flushed. The cause may show only later, on another CQ or an endpoint.
     pub(super) has_flushed: bool,
-    pub(super) has_trespassed: bool,
+    /// A request may reach for memory that it has no right to.
+    pub(super) may_have_trespassed: bool,
 }
 
 /// The end at `side`, and its peer.
@@ -39,7 +40,7 @@ impl Session {
             budget: world.dice.of(&[5, 50, 200, 200, 1000]),
             is_doomed: false,
             has_flushed: false,
-            has_trespassed: false,
+            may_have_trespassed: false,
         }
     }
 
@@ -99,7 +100,7 @@ impl Session {
 
     pub(super) fn note_event(&self, world: &World, event: EventKind, side: usize) -> Result<()> {
         let is_due = match event {
-            EventKind::QpAccessError(_) => self.has_trespassed,
+            EventKind::QpAccessError(_) => self.may_have_trespassed,
             EventKind::LastWqeReached(_) => self.ends[side].uses_shelf,
             EventKind::SendQueueDrained(_) => {
                 world.tally.one(Count::Drained);

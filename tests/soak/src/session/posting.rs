@@ -133,8 +133,9 @@ impl Session {
             {
                 window.start_change(None);
             }
-            self.has_trespassed |= work.trespasses() && self.plan.kind.is_reliable();
-            self.is_doomed |= self.has_trespassed;
+            if work.trespasses() && self.plan.kind.is_reliable() {
+                (self.may_have_trespassed, self.is_doomed) = (true, true);
+            }
         }
         Ok(())
     }

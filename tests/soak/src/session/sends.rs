@@ -80,6 +80,8 @@ impl Session {
             _ => None,
         };
         world.tally.one(cause.context("it failed with no cause")?);
+        // It may still be on its way, and arrive when the window has closed.
+        self.may_have_trespassed |= work.key == Key::Window;
         self.has_flushed |= status == Status::Flushed;
         self.is_doomed |= status != Status::Flushed;
         Ok(())
