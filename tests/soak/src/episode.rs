@@ -87,8 +87,9 @@ impl Episode {
             self.world.run_for(LULL);
             self.settle()?;
         }
-        let World { fabric, dice, .. } = &mut self.world;
+        let World { fabric, nodes, dice, .. } = &mut self.world;
         fabric.set_faults(self.climate.faults(weather, dice));
+        nodes.iter_mut().for_each(|node| node.throttle(weather.bottleneck(dice)));
         let pace = dice.of(&[100, 1000, 5000]);
         (self.world.weather, self.world.is_settling) = (weather, false);
         for _ in 0..ROUNDS {
@@ -100,7 +101,10 @@ impl Episode {
             self.world.tally.note_qps(self.world.nodes.iter().map(Node::qps).sum());
         }
         self.world.hung = None;
-        self.world.nodes.iter_mut().for_each(Node::relieve);
+        for node in &mut self.world.nodes {
+            node.relieve();
+            node.throttle(None);
+        }
         Ok(())
     }
 
@@ -177,6 +181,8 @@ impl Episode {
         tally.add(Count::Corrupted, stats.corrupted);
         tally.add(Count::Reordered, stats.reordered);
         tally.add(Count::Duplicated, stats.duplicated);
+        tally.add(Count::Marked, stats.marked);
+        tally.add(Count::Overflowed, stats.overflowed);
         tally.add(Count::LinkBusy, stats.refused);
         Ok(())
     }

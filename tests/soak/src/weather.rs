@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bareverbs_shim::sim::Faults;
+use bareverbs_shim::sim::{Bottleneck, Faults};
 
 use crate::dice::Dice;
 
@@ -14,6 +14,19 @@ pub(crate) enum Weather {
     Rough,
     /// So many are that they may. Links flap, and nodes hang.
     Storm,
+}
+
+impl Weather {
+    /// Sometimes, a slow port for one node. Only in a storm does its queue overflow.
+    pub(crate) fn bottleneck(self, dice: &mut Dice) -> Option<Bottleneck> {
+        let (megabits, queue_bytes) = match self {
+            Self::Calm => return None,
+            Self::Rough => (2000, 1 << 26),
+            Self::Storm => (dice.of(&[200, 2000]), 1 << 15),
+        };
+        let port = Bottleneck::new(megabits * 1_000_000, queue_bytes).with_marking(2000, 20_000);
+        dice.one_in(4).then_some(port)
+    }
 }
 
 /// What stays the same for an episode. Some have no corruption or no duplication, since more can be

@@ -25,6 +25,7 @@ impl Node {
         self.device.destroy_pd(self.pd).context("destroy_pd")?;
         let counters = self.counters();
         self.tally.add(Count::Rnr, counters.rnr_naks_received);
+        self.tally.add(Count::Cnp, counters.cnps_received);
         self.tally.add(Count::Timeout, counters.timeouts);
         self.tally.add(Count::FullBacklog, self.device.cm_counters().backlog_full.into());
 

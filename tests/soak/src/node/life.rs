@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use bareverbs::{Arena, Capacity, Cq, Listener, Memory, Mtu, Pd, Port, Qpn};
 use bareverbs_hal::{Link, MacAddr};
 use bareverbs_roce::{Config, Counters};
-use bareverbs_shim::sim::{self, Fabric, SimLink};
+use bareverbs_shim::sim::{self, Bottleneck, Fabric, SimLink};
 
 use super::room::Table;
 use super::shelf::Shelf;
@@ -74,6 +74,7 @@ fn config(dice: &mut Dice) -> Config {
         .with_reads(MAX_READS.into());
     Config::new(capacity)
         .with_addresses(2)
+        .with_congestion_control(!dice.one_in(4))
         .with_neighbours(dice.of(&[2, 4, 16]))
         .with_window(dice.of(&[1, 2, 3, 7, 16, 64, 64, 500]))
         .with_ack_delay(Duration::from_micros(dice.of(&[0, 0, 200])))
@@ -143,6 +144,10 @@ impl Node {
         let [recent, former] = &mut self.qpns;
         recent.insert(qpn);
         former.contains(&qpn)
+    }
+
+    pub(crate) fn throttle(&mut self, bottleneck: Option<Bottleneck>) {
+        self.device.view().link().set_bottleneck(bottleneck);
     }
 
     pub(crate) fn counters(&mut self) -> Counters {
