@@ -38,6 +38,10 @@ impl Campaign {
         Ok(())
     }
 
+    pub(crate) fn progress(&self) -> String {
+        format!("{} requests in {} episodes", self.tally.requests(), self.episodes)
+    }
+
     pub(crate) fn check_coverage(&self) -> Result<()> {
         let missed = self.tally.missed();
         ensure!(missed.is_empty(), "these never happened: {}", missed.join("; "));
@@ -47,8 +51,7 @@ impl Campaign {
 
 impl fmt::Display for Campaign {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { tally, trace, episodes, .. } = self;
-        write!(out, "{tally}\n{} requests in {episodes} episodes, trace {trace}", tally.requests())
+        write!(out, "{}\n{}, trace {}", self.tally, self.progress(), self.trace)
     }
 }
 

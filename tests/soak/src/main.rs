@@ -61,6 +61,9 @@ fn main() -> Result<()> {
     println!("seed {first}");
     for index in (0..).take_while(|&index| index < options.episodes || start.elapsed() < span) {
         campaign.play(first.wrapping_add(index), None)?;
+        if index % 20 == 19 {
+            println!("{}", campaign.progress());
+        }
     }
     println!("{campaign}");
     campaign.check_coverage()
