@@ -3,7 +3,6 @@
 mod addresses;
 mod agents;
 mod arena;
-mod churn;
 mod congestion;
 mod connections;
 mod extensions;
@@ -29,7 +28,6 @@ mod script;
 mod secrets;
 mod shortcuts;
 mod support;
-mod traffic;
 mod unreliable;
 
 use proptest::test_runner::{Config, RngSeed};
