@@ -3,8 +3,11 @@
 // `inventory` names operating systems that not every compiler knows.
 #![allow(unexpected_cfgs)]
 
+#[cfg(feature = "conformance")]
 pub mod conformance;
+pub mod wire;
 
+#[cfg(feature = "conformance")]
 pub use conformance::backends::cards;
 
 /// The pages that have Rust blocks, which are tested like any other example.

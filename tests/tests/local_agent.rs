@@ -1,8 +1,5 @@
 //! The local agent of the software adapter, asked directly, by an agent of its own and by a peer.
 
-#[path = "wire/support.rs"]
-mod support;
-
 use bareverbs::fabric::{Node, NodePort, Peer, Walker};
 use bareverbs::mad::perf::{ClassPortInfo, CounterMask, ExtendedCounters, PerfMad, PortCounters};
 use bareverbs::mad::smp::{
@@ -17,7 +14,7 @@ use bareverbs::{
     PortState, Qkey, QpAttr, Qpn, Request, Status, Text,
 };
 use bareverbs_shim::sim::Fabric;
-use support::{CONFIG, Pair, Side, ms, status};
+use bareverbs_tests::wire::support::{CONFIG, Pair, Side, ms, status};
 use zerocopy::FromBytes;
 
 const ONE: Port = Port::FIRST;

@@ -12,16 +12,13 @@ mod mutate;
 mod pool;
 mod targets;
 
-#[allow(dead_code)]
+// It stays among hal's own tests, which are packaged with that crate and use nothing outside it.
+#[expect(dead_code, reason = "those tests also take frames apart")]
 #[path = "../../../hal/tests/network/frames.rs"]
 mod network;
-#[allow(dead_code)]
-#[path = "../../tests/wire/packet.rs"]
-mod packet;
-#[path = "../../tests/wire/support.rs"]
-mod support;
 
 use bareverbs_hal::Random;
+use bareverbs_tests::wire::{packet, support};
 
 use crate::input::Input;
 pub use crate::input::Milestones;

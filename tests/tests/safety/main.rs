@@ -10,10 +10,10 @@ mod mixing;
 mod mock;
 mod panics;
 mod quitting;
-#[path = "../wire/support.rs"]
-mod support;
 mod threads;
 mod tokens;
+
+use bareverbs_tests::wire::support;
 
 /// Each program has one mistake in each function, and the `.stderr` beside it has the errors.
 #[test]

@@ -14,7 +14,6 @@ mod limits;
 mod loopback;
 mod malformed;
 mod model;
-mod packet;
 mod partitions;
 mod pingpong;
 mod ports;
@@ -27,9 +26,9 @@ mod rping;
 mod script;
 mod secrets;
 mod shortcuts;
-mod support;
 mod unreliable;
 
+use bareverbs_tests::wire::{packet, support};
 use proptest::test_runner::{Config, RngSeed};
 
 /// The same cases on every run, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` asks for others.

@@ -3,7 +3,6 @@
 //! Until then every frame comes out as it went in. After that each side finds the ring corrupt or
 //! gets junk, but never a frame outside the ring's records.
 
-#[allow(dead_code)]
 #[path = "../../../../userspace-shim/src/link/shm/ring.rs"]
 mod ring;
 
@@ -66,13 +65,21 @@ struct Ring {
 
 impl Ring {
     fn write(&mut self, len: usize, fill: u8, input: &mut Input<'_>) -> Result<(), Corrupt> {
-        let Some(mut draft) = self.writer.draft(len)? else {
+        // The first frame is written in place, which shows where the memory is.
+        let had_room = if self.places[0].first.is_some() && fill > 0xe0 {
+            self.writer.push(&vec![fill; len])?
+        } else {
+            let sent = self.writer.draft(len)?.map(|mut draft| {
+                self.places[0].note(draft.frame(), self.records);
+                draft.frame().fill(fill);
+                draft.send();
+            });
+            sent.is_some()
+        };
+        if !had_room {
             input.reach("full");
             return Ok(());
-        };
-        self.places[0].note(draft.frame(), self.records);
-        draft.frame().fill(fill);
-        draft.send();
+        }
         self.expected.iter_mut().for_each(|frames| frames.push_back((len, fill)));
         Ok(())
     }

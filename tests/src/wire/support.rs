@@ -1,7 +1,5 @@
 //! Nodes with the usual objects on them, and pairs of those.
 
-#![allow(dead_code, reason = "two test binaries share this, and each uses a part")]
-
 use std::fmt::Debug;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::{Deref, DerefMut};
@@ -17,24 +15,24 @@ use bareverbs_roce::{Config, Counters};
 use bareverbs_shim::sim::{Fabric, Node};
 
 /// What a receive's memory holds before anything arrives.
-pub(crate) const BLANK: u8 = 0xee;
-pub(crate) const SIZES: QpSizes = QpSizes::new(64, 64).with_segments(4).with_max_inline(64);
-pub(crate) const CONFIG: Config = Config::new(Capacity::host());
+pub const BLANK: u8 = 0xee;
+pub const SIZES: QpSizes = QpSizes::new(64, 64).with_segments(4).with_max_inline(64);
+pub const CONFIG: Config = Config::new(Capacity::host());
 /// A link MTU that carries RDMA's largest.
-pub(crate) const JUMBO: usize = 4200;
-pub(crate) const QKEY: Qkey = Qkey::new(0x1122_3344);
+pub const JUMBO: usize = 4200;
+pub const QKEY: Qkey = Qkey::new(0x1122_3344);
 
-pub(crate) const fn ms(millis: u64) -> Duration {
+pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
 /// Bytes that differ with `salt`, and do not repeat from one packet to the next.
-pub(crate) fn pattern(len: usize, salt: u64) -> Vec<u8> {
+pub fn pattern(len: usize, salt: u64) -> Vec<u8> {
     let byte = |index: u64| (index + (salt << 20)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
     (1..=len as u64).map(|index| byte(index).to_le_bytes()[0]).collect()
 }
 
-pub(crate) fn contents(memory: &Exposed) -> Vec<u8> {
+pub fn contents(memory: &Exposed) -> Vec<u8> {
     let mut bytes = vec![0; memory.len()];
     memory.read(0, &mut bytes).unwrap();
     bytes
@@ -42,36 +40,36 @@ pub(crate) fn contents(memory: &Exposed) -> Vec<u8> {
 
 /// The status of a verb that must fail.
 #[track_caller]
-pub(crate) fn status<T: Debug>(result: Result<T, Error>) -> Status {
+pub fn status<T: Debug>(result: Result<T, Error>) -> Status {
     result.unwrap_err().status()
 }
 
 /// The status and subject of a verb that must fail.
 #[track_caller]
-pub(crate) fn fault<T: Debug>(result: Result<T, Error>) -> (Status, &'static str) {
+pub fn fault<T: Debug>(result: Result<T, Error>) -> (Status, &'static str) {
     let error = result.unwrap_err();
     (error.status(), error.subject())
 }
 
 /// A node with a PD, a CQ, and a QP in `Init`.
-pub(crate) struct Side {
-    pub(crate) node: Node,
-    pub(crate) ip: IpAddr,
-    pub(crate) pd: Pd,
-    pub(crate) cq: Cq,
-    pub(crate) qp: Qp,
+pub struct Side {
+    pub node: Node,
+    pub ip: IpAddr,
+    pub pd: Pd,
+    pub cq: Cq,
+    pub qp: Qp,
 }
 
 impl Side {
-    pub(crate) fn new(fabric: &Fabric) -> Self {
+    pub fn new(fabric: &Fabric) -> Self {
         Self::on(fabric.node().unwrap())
     }
 
-    pub(crate) fn on(node: Node) -> Self {
+    pub fn on(node: Node) -> Self {
         Self::sized(node, 256, SIZES)
     }
 
-    pub(crate) fn sized(mut node: Node, cq_depth: u32, sizes: QpSizes) -> Self {
+    pub fn sized(mut node: Node, cq_depth: u32, sizes: QpSizes) -> Self {
         let (pd, cq) = (node.create_pd().unwrap(), node.create_cq(cq_depth).unwrap());
         let qp = node.create_qp(&QpConfig::rc(pd, cq, sizes)).unwrap();
         node.modify_qp(qp, &QpAttr::init(Port::FIRST)).unwrap();
@@ -79,91 +77,91 @@ impl Side {
     }
 
     /// Another QP on the same CQ, in `Reset`.
-    pub(crate) fn another_qp(&mut self) -> Qp {
+    pub fn another_qp(&mut self) -> Qp {
         self.node.create_qp(&QpConfig::rc(self.pd, self.cq, SIZES)).unwrap()
     }
 
     /// Makes a new UD QP its own, ready on port 1 with [`QKEY`].
-    pub(crate) fn switch_to_ud(&mut self) {
+    pub fn switch_to_ud(&mut self) {
         self.qp = self.node.create_qp(&QpConfig::new(QpType::Ud, self.pd, self.cq, SIZES)).unwrap();
         self.node.start_qp(self.qp, Port::FIRST, QKEY).unwrap();
     }
 
     /// QP `qpn` at `peer`, through a new address handle.
-    pub(crate) fn destination(&mut self, peer: IpAddr, qpn: Qpn) -> Destination {
+    pub fn destination(&mut self, peer: IpAddr, qpn: Qpn) -> Destination {
         let path = AddressVector::new(Port::FIRST, self.ip.into(), peer.into());
         Destination::new(self.node.create_ah(self.pd, &path).unwrap(), qpn, QKEY)
     }
 
     /// The move to `Rtr` for a QP that is connected by hand.
-    pub(crate) fn towards(&self, peer: IpAddr, qpn: Qpn, mtu: Mtu, psn: u32) -> QpAttr {
+    pub fn towards(&self, peer: IpAddr, qpn: Qpn, mtu: Mtu, psn: u32) -> QpAttr {
         let path = AddressVector::new(Port::FIRST, self.ip.into(), peer.into());
         QpAttr::ready_to_receive(path, mtu, qpn, Psn::new(psn))
     }
 
-    pub(crate) fn modify(&mut self, change: &QpAttr) {
+    pub fn modify(&mut self, change: &QpAttr) {
         self.node.modify_qp(self.qp, change).unwrap();
     }
 
     /// A buffer whose active bytes are `bytes`, which may be none.
-    pub(crate) fn buffer(&mut self, bytes: &[u8]) -> Buffer {
+    pub fn buffer(&mut self, bytes: &[u8]) -> Buffer {
         let mut buffer = self.node.allocate(self.pd, bytes.len().max(1)).unwrap();
         buffer.set_range(..bytes.len()).unwrap();
         buffer.copy_from_slice(bytes);
         buffer
     }
 
-    pub(crate) fn blank(&mut self, len: usize) -> Buffer {
+    pub fn blank(&mut self, len: usize) -> Buffer {
         self.buffer(&vec![BLANK; len])
     }
 
-    pub(crate) fn exposed(&mut self, bytes: &[u8], access: Access) -> Exposed {
+    pub fn exposed(&mut self, bytes: &[u8], access: Access) -> Exposed {
         let buffer = self.buffer(bytes);
         self.node.expose(buffer, access).unwrap()
     }
 
     #[track_caller]
-    pub(crate) fn post(&mut self, request: Request<impl Source>) {
+    pub fn post(&mut self, request: Request<impl Source>) {
         self.node.post_send(self.qp, request).unwrap();
     }
 
     #[track_caller]
-    pub(crate) fn send(&mut self, bytes: &[u8]) {
+    pub fn send(&mut self, bytes: &[u8]) {
         let buffer = self.buffer(bytes);
         self.post(Request::send(buffer));
     }
 
     #[track_caller]
-    pub(crate) fn receive(&mut self, len: usize) {
+    pub fn receive(&mut self, len: usize) {
         let room = self.blank(len);
         self.node.post_recv(self.qp, room, 0).unwrap();
     }
 
-    pub(crate) fn completions(&mut self) -> Vec<Completion> {
+    pub fn completions(&mut self) -> Vec<Completion> {
         std::iter::from_fn(|| self.node.poll_cq(self.cq).unwrap()).collect()
     }
 
-    pub(crate) fn statuses(&mut self) -> Vec<Status> {
+    pub fn statuses(&mut self) -> Vec<Status> {
         self.completions().iter().map(Completion::status).collect()
     }
 
     /// The one completion that there is.
     #[track_caller]
-    pub(crate) fn completion(&mut self) -> Completion {
+    pub fn completion(&mut self) -> Completion {
         let [only] = self.completions().try_into().expect("exactly one completion");
         only
     }
 
     /// The bytes that the one completion, a success, has brought.
     #[track_caller]
-    pub(crate) fn arrived(&mut self) -> Vec<u8> {
+    pub fn arrived(&mut self) -> Vec<u8> {
         let mut done = self.completion();
         assert_eq!(done.status(), Status::Success);
         done.take_buffer().unwrap()[..done.byte_len()].to_vec()
     }
 
     /// Reads and acknowledges every event.
-    pub(crate) fn events(&mut self) -> Vec<EventKind> {
+    pub fn events(&mut self) -> Vec<EventKind> {
         let mut kinds = Vec::new();
         while let Some(event) = self.node.next_event() {
             kinds.push(event.kind());
@@ -172,37 +170,37 @@ impl Side {
         kinds
     }
 
-    pub(crate) fn counters(&mut self) -> Counters {
+    pub fn counters(&mut self) -> Counters {
         self.node.view().counters()
     }
 
-    pub(crate) fn qp_state(&self) -> QpState {
+    pub fn qp_state(&self) -> QpState {
         self.node.query_qp(self.qp).unwrap().state()
     }
 
-    pub(crate) fn state(&self, endpoint: Endpoint) -> EndpointState {
+    pub fn state(&self, endpoint: Endpoint) -> EndpointState {
         self.node.endpoint(endpoint).unwrap().state()
     }
 
     /// The status that an endpoint has failed with.
     #[track_caller]
-    pub(crate) fn failure(&self, endpoint: Endpoint) -> Status {
+    pub fn failure(&self, endpoint: Endpoint) -> Status {
         match self.state(endpoint) {
             EndpointState::Failed(error) => error.status(),
             state => panic!("the endpoint is {state:?}"),
         }
     }
 
-    pub(crate) fn listening(&mut self, backlog: u32) -> (Listener, SocketAddr) {
+    pub fn listening(&mut self, backlog: u32) -> (Listener, SocketAddr) {
         let listener = self.node.listen((self.ip, 0), backlog).unwrap();
         (listener, self.node.listener_address(listener).unwrap())
     }
 
-    pub(crate) fn dial(&mut self, peer: SocketAddr, params: &ConnectParams<'_>) -> Endpoint {
+    pub fn dial(&mut self, peer: SocketAddr, params: &ConnectParams<'_>) -> Endpoint {
         self.node.connect(self.qp, peer, params).unwrap()
     }
 
-    pub(crate) fn set_carrier(&mut self, up: bool) {
+    pub fn set_carrier(&mut self, up: bool) {
         self.node.view().link().set_carrier(up);
     }
 }
@@ -222,32 +220,32 @@ impl DerefMut for Side {
 }
 
 /// Two nodes on a fabric.
-pub(crate) struct Pair {
-    pub(crate) fabric: Fabric,
-    pub(crate) a: Side,
-    pub(crate) b: Side,
+pub struct Pair {
+    pub fabric: Fabric,
+    pub a: Side,
+    pub b: Side,
 }
 
 impl Pair {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         let fabric = Fabric::new(seed);
         Self { a: Side::new(&fabric), b: Side::new(&fabric), fabric }
     }
 
-    pub(crate) fn connected() -> Self {
+    pub fn connected() -> Self {
         let mut pair = Self::new(1);
         pair.connect(&ConnectParams::new());
         pair
     }
 
     #[track_caller]
-    pub(crate) fn connect(&mut self, params: &ConnectParams<'_>) -> (Endpoint, Endpoint) {
+    pub fn connect(&mut self, params: &ConnectParams<'_>) -> (Endpoint, Endpoint) {
         let Self { fabric, a, b } = self;
         fabric.connect((&mut a.node, a.qp), (&mut b.node, b.qp), params).unwrap()
     }
 
     /// Keeps a copy of every frame from now on.
-    pub(crate) fn tap(&self) -> Receiver<Vec<u8>> {
+    pub fn tap(&self) -> Receiver<Vec<u8>> {
         let (copies, frames) = channel();
         self.fabric.set_filter(move |frame| {
             let _ = copies.send(frame.to_vec());
@@ -256,18 +254,18 @@ impl Pair {
         frames
     }
 
-    pub(crate) fn run(&mut self, span: Duration) {
+    pub fn run(&mut self, span: Duration) {
         self.fabric.run_for([&mut self.a.node, &mut self.b.node], span);
     }
 
     /// Runs for longer than any timer takes.
-    pub(crate) fn settle(&mut self) {
+    pub fn settle(&mut self) {
         self.run(Duration::from_secs(120));
     }
 
     /// Checks that a message gets through each way.
     #[track_caller]
-    pub(crate) fn assert_works(&mut self) {
+    pub fn assert_works(&mut self) {
         for is_forward in [true, false] {
             let Self { fabric, a, b } = self;
             let (from, to) = if is_forward { (a, b) } else { (b, a) };
