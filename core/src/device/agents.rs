@@ -3,7 +3,7 @@
 use core::task::{Context, Poll};
 
 use super::Device;
-use super::calls::register;
+use super::due::register;
 use crate::agents::{AgentRecord, local};
 use crate::error::ensure;
 use crate::mad::{AgentConfig, Class, MadCounters, Patience, Received, TransactionId};

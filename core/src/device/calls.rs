@@ -4,48 +4,10 @@
 use core::task::Waker;
 
 use super::Device;
-use super::waits::Waiters;
+use super::due::register;
 use crate::event::Call;
 use crate::handle::Handle;
-use crate::storage::Marks;
-use crate::{Arena, Capacity, Instant, Provider, Result};
-
-pub(super) struct Calls {
-    /// The CQs that have notified.
-    pub(super) cqs: Marks,
-    /// Some client may have news, or be closed with a task waiting.
-    pub(super) for_clients: bool,
-    pub(super) waiters: Waiters,
-    /// The device is behind a lock, whose holder makes the calls after releasing it.
-    is_deferred: bool,
-    /// Tasks whose place another has taken, or whose object is gone.
-    displaced: heapless::Vec<Waker, 4, u8>,
-    /// The task that polls the device, and when it would do so unasked.
-    runner: Option<(Waker, Option<Instant>)>,
-}
-
-impl Calls {
-    pub(super) const fn bytes(capacity: &Capacity) -> usize {
-        Marks::bytes(capacity.cqs()).saturating_add(Waiters::bytes(capacity))
-    }
-
-    pub(super) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
-        Ok(Self {
-            cqs: Marks::new(arena, capacity.cqs())?,
-            for_clients: false,
-            waiters: Waiters::new(arena, capacity)?,
-            is_deferred: false,
-            displaced: heapless::Vec::new(),
-            runner: None,
-        })
-    }
-}
-
-/// Puts `waker` in `place`, and gives the task that it displaces.
-pub(super) fn register(place: &mut Option<Waker>, waker: &Waker) -> Option<Waker> {
-    let is_same = place.as_ref().is_some_and(|old| old.will_wake(waker));
-    if is_same { None } else { place.replace(waker.clone()) }
-}
+use crate::{Instant, Provider};
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Has the task that polls a [`Shared`](crate::Shared) device woken, once, when another's verb

@@ -3,7 +3,7 @@
 use core::task::{Context, Poll};
 
 use super::Device;
-use super::calls::register;
+use super::due::register;
 use crate::queues::Queues;
 use crate::{Event, EventHandler, EventKind, Provider, Result, ports};
 

@@ -3,7 +3,7 @@
 use core::task::{Context, Poll};
 
 use super::Device;
-use super::calls::register;
+use super::due::register;
 use crate::error::ensure;
 use crate::{Arm, Capabilities, Completion, CompletionHandler, Cq, Provider, Result, Status};
 

@@ -1,8 +1,8 @@
 //! Running a device: polls, deadlines, and what a provider reports in them.
 
 use super::Device;
-use super::calls::Calls;
-use super::clients::Clients;
+use super::due::Calls;
+use super::roster::Clients;
 use crate::cm::Manager;
 use crate::event::Notice;
 use crate::mad::MAD_LEN;

@@ -2,8 +2,8 @@
 
 use core::fmt;
 
-use super::calls::Calls;
-use super::clients::Clients;
+use super::due::Calls;
+use super::roster::Clients;
 use crate::agents::Agents;
 use crate::buffer::Region;
 use crate::cm::{Context, Manager};

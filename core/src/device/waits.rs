@@ -3,40 +3,10 @@
 use core::task::{Context, Poll, Waker};
 
 use super::Device;
-use super::calls::register;
+use super::due::{Waiters, register};
 use crate::handle::Handle;
 use crate::provider::Part;
-use crate::storage::Block;
-use crate::{Arena, Capacity, Endpoint, EndpointState, Error, Listener, Provider, Result, Status};
-
-/// The task that waits on each slot's listener or endpoint.
-pub(super) struct Waiters {
-    listeners: Block<Option<Waker>>,
-    /// With the endpoint, and the state that the task saw.
-    endpoints: Block<(Option<Waker>, Endpoint, EndpointState)>,
-    /// How far the search for tasks to wake has come, counting listeners and then endpoints.
-    search: Option<usize>,
-    /// Whether any task has ever waited. Until then there is nothing to search.
-    is_used: bool,
-}
-
-impl Waiters {
-    pub(super) const fn bytes(capacity: &Capacity) -> usize {
-        let endpoints = capacity.endpoints() as usize;
-        Arena::bytes_for::<Option<Waker>>(capacity.listeners() as usize)
-            .saturating_add(Arena::bytes_for::<(Option<Waker>, Endpoint, EndpointState)>(endpoints))
-    }
-
-    pub(super) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
-        let nobody = |_| (None, Endpoint::NONE, EndpointState::Requested);
-        Ok(Self {
-            listeners: arena.block(capacity.listeners() as usize, |_| None)?,
-            endpoints: arena.block(capacity.endpoints() as usize, nobody)?,
-            search: None,
-            is_used: false,
-        })
-    }
-}
+use crate::{Endpoint, EndpointState, Error, Listener, Provider, Result, Status};
 
 impl<P: Provider + ?Sized> Device<P> {
     /// Takes a listener's oldest request, or arranges for the task to be woken when there may be one.

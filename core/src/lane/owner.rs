@@ -2,7 +2,6 @@
 
 use core::fmt;
 
-use super::RawLane;
 use crate::error::ensure;
 use crate::provider::LanePath;
 use crate::queues::{Far, Parts, Poster};
@@ -14,7 +13,7 @@ use crate::{Batch, Completion, Cq, Qp, Refused, Request, Result, Sink, Source, S
 /// A lane that is dropped is attached by the device's next poll, with its requests and completions.
 /// One that is forgotten, or that outlives its device, leaks its queues and the tokens in them.
 #[must_use = "dropping a lane gives it back to its device"]
-pub struct Lane(pub(crate) Far);
+pub struct Lane(pub(crate) Far<Parts>);
 
 impl Lane {
     /// Its CQ.
@@ -81,12 +80,6 @@ impl Lane {
             }
             Ok(completion)
         })
-    }
-
-    /// The raw verbs, for a lane whose CQ is raw.
-    #[inline]
-    pub fn raw(&mut self) -> RawLane<'_> {
-        RawLane(self)
     }
 
     /// Calls `take`, after acting on what the device has said.

@@ -11,7 +11,15 @@ use crate::{Qp, Result, Status, WorkCompletion};
 
 /// A lane's raw verbs, from [`Lane::raw`].
 #[derive(Debug)]
-pub struct RawLane<'a>(pub(super) &'a mut Lane);
+pub struct RawLane<'a>(&'a mut Lane);
+
+impl Lane {
+    /// The raw verbs, for a lane whose CQ is raw.
+    #[inline]
+    pub fn raw(&mut self) -> RawLane<'_> {
+        RawLane(self)
+    }
+}
 
 impl RawLane<'_> {
     /// As [`Raw::post_send`](crate::raw::Raw::post_send).

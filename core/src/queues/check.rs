@@ -1,11 +1,16 @@
 //! The checks that a request must pass before a provider sees it.
 
+use heapless::Vec;
+
 use super::{AhRecord, QpRecord};
+use crate::buffer::Spill;
 use crate::error::ensure;
 use crate::operation::{Destination, Operation};
-use crate::request::{MAX_MESSAGE, Payload, PostError, RecvRequest, SendFlags, SendRequest};
+use crate::request::{
+    MAX_MESSAGE, MAX_SEGMENTS, Payload, PostError, RecvRequest, SendFlags, SendRequest, Sge,
+};
 use crate::storage::Table;
-use crate::{Access, Ah, Capabilities, Error, QpState, QpType, Qpn, Result, Status};
+use crate::{Access, Ah, Capabilities, Error, Pd, QpState, QpType, Qpn, Result, Source, Status};
 
 const WRONG_TYPE: &str = "a QP of this type has no such operation";
 
@@ -141,4 +146,32 @@ pub(crate) fn check_list<'r, Q, R>(
     });
     let valid = outcome.err().map_or(requests.len(), |refused| refused.index());
     (requests.get(..valid).unwrap_or_default(), outcome)
+}
+
+/// Lists the bytes of `segments` for a queue in `pd`, and says how many tokens there are.
+#[inline]
+pub(super) fn list_segments(
+    segments: &impl Source,
+    pd: Pd,
+    list: &mut Vec<Sge, MAX_SEGMENTS>,
+) -> Result<usize> {
+    let (mut count, mut outcome) = (0usize, Ok(()));
+    segments.visit(&mut |span| {
+        count = count.saturating_add(1);
+        match span.sge(pd) {
+            // Some devices read a length of 0 as 2 GiB.
+            Ok(sge) if sge.byte_len() == 0 => {}
+            // The caller refuses a list that overflows, by its count.
+            Ok(sge) => _ = list.push(sge),
+            Err(error) => outcome = Err(error),
+        }
+    });
+    outcome.map(|()| count)
+}
+
+/// Checks that a request's second and later tokens have somewhere to wait.
+#[inline]
+pub(super) fn has_slots(spill: Option<&Spill>, count: usize) -> Result<()> {
+    let fits = count <= 1 || spill.is_some_and(|spill| count <= spill.free().saturating_add(1));
+    ensure(fits, Status::NoMoreEntries, "completions still hold this queue's segments")
 }

@@ -2,10 +2,9 @@
 
 use core::fmt;
 
-use super::QpRecord;
 use crate::buffer::{Chain, Spill};
 use crate::{
-    Buffer, CompletionFlags, Error, Opcode, Qp, Result, Rkey, Segment, Sender, Status, Token,
+    Buffer, CompletionFlags, Error, Opcode, Port, Qp, Result, Rkey, Segment, Sender, Status, Token,
     WorkCompletion,
 };
 
@@ -174,7 +173,11 @@ impl Completion {
     /// Fills in what the device reported. A device's word on the length counts only up to the room
     /// that was posted, so that slicing a buffer by it cannot panic.
     #[inline]
-    pub(super) fn report(&mut self, work: &WorkCompletion, qp: &QpRecord) {
+    pub(super) fn report(
+        &mut self,
+        work: &WorkCompletion,
+        datagram_port: impl FnOnce() -> Option<Port>,
+    ) {
         if work.status() != Status::Success {
             self.detail = Detail::VendorCode(work.vendor_code());
             self.fail(work.status());
@@ -186,8 +189,8 @@ impl Completion {
             }
             self.immediate =
                 work.flags().contains(CompletionFlags::IMMEDIATE).then(|| work.immediate());
-            if qp.config.qp_type().is_datagram() {
-                self.detail = Detail::Datagram(Sender::new(work, qp.port));
+            if let Some(port) = datagram_port() {
+                self.detail = Detail::Datagram(Sender::new(work, port));
             } else if work.flags().contains(CompletionFlags::INVALIDATED) {
                 self.detail = Detail::Invalidated(work.invalidated());
             }

@@ -7,51 +7,13 @@
 
 use core::mem;
 
-use super::tether::{Far, Loose, Near, Parts};
-use super::{AhRecord, CqRecord, QpRecord, Queues};
+use super::tether::{Far, Loose};
+use super::{AhRecord, CqRecord, Parts, QpRecord, Queues};
 use crate::error::ensure;
-use crate::handle::{DeviceId, Handle};
+use crate::handle::Handle;
 use crate::provider::LanePath;
-use crate::storage::{Block, Table};
+use crate::storage::Block;
 use crate::{Ah, Arena, Capacity, Cq, Error, Provider, Qp, QpState, Result, Status};
-
-/// The device's ends of its lanes.
-pub(crate) struct Lanes {
-    ends: Block<Option<Near>>,
-    count: u32,
-}
-
-impl Lanes {
-    /// The arena bytes for every lane at its largest.
-    pub(super) const fn bytes(capacity: &Capacity) -> usize {
-        let (lanes, qps) = (capacity.lanes() as usize, capacity.qps());
-        let each = Loose::bytes(qps)
-            .saturating_add(Arena::bytes_for::<Qp>(qps as usize))
-            .saturating_add(Table::<Cq, CqRecord>::bytes(capacity.cqs()))
-            .saturating_add(Table::<Qp, QpRecord>::bytes(qps))
-            .saturating_add(Table::<Ah, AhRecord>::bytes(capacity.address_handles()));
-        Arena::bytes_for::<Option<Near>>(lanes).saturating_add(each.saturating_mul(lanes))
-    }
-
-    pub(super) fn new(arena: Arena, count: u32) -> Result<Self> {
-        Ok(Self { ends: arena.block(count as usize, |_| None)?, count: 0 })
-    }
-
-    #[inline]
-    pub(crate) const fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    /// Tells some clients' lanes that they cannot count on more completions.
-    pub(crate) fn recall(&self, which: impl Fn(DeviceId) -> bool) {
-        self.ends.iter().flatten().filter(|end| which(end.cq().owner())).for_each(Near::recall);
-    }
-
-    /// Tells the lane that has `cq`, if any does, that it has overflowed.
-    pub(crate) fn report_overflow(&self, cq: Cq) {
-        self.ends.iter().flatten().filter(|end| end.cq() == cq).for_each(Near::report_overflow);
-    }
-}
 
 /// The slots of a table that has room for all of `handles`.
 fn slots<H: Handle>(handles: &[H]) -> u32 {
@@ -77,7 +39,7 @@ impl Queues {
         arena: Arena,
         cq: Cq,
         ahs: &[Ah],
-    ) -> Result<Far> {
+    ) -> Result<Far<Parts>> {
         self.cqs.get(cq)?.ensure_attached()?;
         let vacancy = self.lanes.ends.iter().position(Option::is_none);
         let vacancy = vacancy.ok_or(Error::new(Status::InsufficientResources, "max_lanes"))?;

@@ -67,7 +67,7 @@ impl Queues {
         let earlier_succeeded = !is_recv && work.status() != Status::Flushed;
         while let Some((wr_id, completion)) = ledger.finish(record.queue(is_recv)) {
             if wr_id == work.wr_id() {
-                completion.report(work, record);
+                completion.report(work, || record.datagram_port());
                 break;
             } else if !earlier_succeeded {
                 completion.fail(Status::Flushed);

@@ -4,15 +4,15 @@
 
 use heapless::Vec;
 
+use super::check::{has_slots, list_segments};
 use super::ledger::Ledger;
 use super::{AhRecord, Completion, QpRecord, Queues, Request};
-use crate::buffer::Spill;
 use crate::error::ensure;
 use crate::operation::{Binding, Operation};
 use crate::provider::DataPath;
-use crate::request::{MAX_SEGMENTS, Payload, RecvRequest, SendRequest, Sge};
+use crate::request::{Payload, RecvRequest, SendRequest, Sge};
 use crate::storage::Table;
-use crate::{Ah, Error, Exposed, Opcode, Pd, Qp, QpState, Refused, Result, Sink, Source, Status};
+use crate::{Ah, Error, Exposed, Opcode, Qp, QpState, Refused, Result, Sink, Source, Status};
 
 /// One queue of a safe QP, with all that posting to it needs.
 pub(crate) struct Poster<'a, D: ?Sized> {
@@ -168,34 +168,6 @@ impl<'a, D: DataPath + ?Sized> Poster<'a, D> {
         has_slots(record.spill.as_ref(), count)?;
         self.ledger.next_wr_id().ok_or(Error::new(Status::NoMoreEntries, "the CQ's depth"))
     }
-}
-
-/// Lists the bytes of `segments` for a queue in `pd`, and says how many tokens there are.
-#[inline]
-pub(super) fn list_segments(
-    segments: &impl Source,
-    pd: Pd,
-    list: &mut Vec<Sge, MAX_SEGMENTS>,
-) -> Result<usize> {
-    let (mut count, mut outcome) = (0usize, Ok(()));
-    segments.visit(&mut |span| {
-        count = count.saturating_add(1);
-        match span.sge(pd) {
-            // Some devices read a length of 0 as 2 GiB.
-            Ok(sge) if sge.byte_len() == 0 => {}
-            // The caller refuses a list that overflows, by its count.
-            Ok(sge) => _ = list.push(sge),
-            Err(error) => outcome = Err(error),
-        }
-    });
-    outcome.map(|()| count)
-}
-
-/// Checks that a request's second and later tokens have somewhere to wait.
-#[inline]
-pub(super) fn has_slots(spill: Option<&Spill>, count: usize) -> Result<()> {
-    let fits = count <= 1 || spill.is_some_and(|spill| count <= spill.free().saturating_add(1));
-    ensure(fits, Status::NoMoreEntries, "completions still hold this queue's segments")
 }
 
 /// Several requests for one send queue, which ring one doorbell when this is dropped. From

@@ -4,76 +4,15 @@
 
 use core::task::Waker;
 
-use super::SrqRecord;
-use super::attachments::Attachments;
-use super::lanes::Lanes;
 use super::ledger::{Ledger, List};
 use crate::buffer::Spill;
 use crate::error::ensure;
-use crate::storage::Table;
 use crate::{
-    AckTimeout, AddressVector, Ah, Arena, Capabilities, Capacity, CompletionHandler, Cq, Error,
-    Instant, Pd, Port, Provider, Qp, QpConfig, QpSizes, QpState, QpType, Qpn, Result, Srq, Status,
+    AckTimeout, AddressVector, Arena, Capabilities, CompletionHandler, Cq, Error, Instant, Pd,
+    Port, Provider, QpConfig, QpSizes, QpState, QpType, Qpn, Result, Status,
 };
 
 const CQ_IN_LANE: Error = Error::new(Status::Busy, "the CQ is in a lane");
-
-pub(crate) struct Queues {
-    pub(crate) cqs: Table<Cq, CqRecord>,
-    pub(crate) qps: Table<Qp, QpRecord>,
-    pub(crate) srqs: Table<Srq, SrqRecord>,
-    pub(crate) ahs: Table<Ah, AhRecord>,
-    pub(crate) attachments: Attachments,
-    pub(crate) lanes: Lanes,
-    /// Core has made completions ready by itself, and those who wait for them have not been told.
-    pub(crate) has_flushed: bool,
-    /// Some QP's [`LastWqe`] is due.
-    pub(crate) has_last_wqes: bool,
-    /// The time of the latest poll.
-    pub(crate) now: Instant,
-}
-
-impl Queues {
-    /// The arena bytes for the tables, and for every queue at its largest.
-    pub(crate) const fn bytes(capacity: &Capacity) -> usize {
-        const fn each(bytes: usize, count: u32) -> usize {
-            bytes.saturating_mul(count as usize)
-        }
-        let (depth, segments) = (capacity.queue_depth(), capacity.segments());
-        let spill = Spill::bytes(spill_slots(&QpSizes::new(depth, depth).with_segments(segments)));
-        Table::<Cq, CqRecord>::bytes(capacity.cqs())
-            .saturating_add(Table::<Qp, QpRecord>::bytes(capacity.qps()))
-            .saturating_add(Table::<Srq, SrqRecord>::bytes(capacity.srqs()))
-            .saturating_add(Table::<Ah, AhRecord>::bytes(capacity.address_handles()))
-            .saturating_add(Attachments::bytes(capacity.attachments()))
-            .saturating_add(Lanes::bytes(capacity))
-            .saturating_add(each(Ledger::bytes(capacity.cq_depth()), capacity.cqs()))
-            .saturating_add(each(spill, capacity.qps()))
-            .saturating_add(each(SrqRecord::bytes(depth, segments), capacity.srqs()))
-    }
-
-    pub(crate) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
-        Ok(Self {
-            cqs: Table::new(arena, capacity.cqs())?,
-            qps: Table::new(arena, capacity.qps())?,
-            srqs: Table::new(arena, capacity.srqs())?,
-            ahs: Table::new(arena, capacity.address_handles())?,
-            attachments: Attachments::new(arena, capacity.attachments())?,
-            lanes: Lanes::new(arena, capacity.lanes())?,
-            has_flushed: false,
-            has_last_wqes: false,
-            now: Instant::ZERO,
-        })
-    }
-
-    /// A QP that takes raw requests.
-    #[inline]
-    pub(crate) fn raw_qp(&self, qp: Qp) -> Result<&QpRecord> {
-        let record = self.qps.get(qp)?;
-        ensure(record.is_raw, Status::InvalidParameterMix, "the QP is not a raw one")?;
-        record.ensure_attached().map(|()| record)
-    }
-}
 
 pub(crate) struct AhRecord {
     pub(crate) pd: Pd,
@@ -199,7 +138,7 @@ pub(crate) struct QpRecord {
     pub(super) spill: Option<Spill>,
 }
 
-const fn spill_slots(sizes: &QpSizes) -> usize {
+pub(super) const fn spill_slots(sizes: &QpSizes) -> usize {
     Spill::slots(sizes.send_depth(), sizes.send_segments())
         .saturating_add(Spill::slots(sizes.recv_depth(), sizes.recv_segments()))
 }
@@ -254,6 +193,12 @@ impl QpRecord {
     #[inline]
     pub(super) const fn queue(&mut self, is_recv: bool) -> &mut List {
         if is_recv { &mut self.recvs } else { &mut self.sends }
+    }
+
+    /// Its port, if it receives datagrams.
+    #[inline]
+    pub(super) fn datagram_port(&self) -> Option<Port> {
+        self.config.qp_type().is_datagram().then_some(self.port)
     }
 
     /// Any failure is the end of an RC QP. Only the device knows whether it is another's.

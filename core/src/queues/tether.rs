@@ -1,7 +1,7 @@
 //! What a lane and its device share.
 //!
-//! A lane's queues lie in the arena, between two ends. The [`Far`] end has them to itself until it is
-//! dropped, and then the [`Near`] end can take them. Meanwhile the near end only raises flags.
+//! A lane's parts, `T`, lie in the arena between two ends. The [`Far`] end has them to itself until it
+//! is dropped, and then the [`Near`] end can take them. Meanwhile the near end only raises flags.
 
 #![allow(unsafe_code)]
 
@@ -9,19 +9,10 @@ use core::cell::UnsafeCell;
 use core::mem::ManuallyDrop;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use super::Queues;
-use crate::provider::LaneBox;
 use crate::storage::{Block, Counted};
 use crate::{Arena, Cq, Qp, Refused, Result};
 
-/// All that posting and polling need. The tables hold only the lane's objects, each in the slot that
-/// it has in the device's.
-pub(crate) struct Parts {
-    pub(crate) queues: Queues,
-    pub(crate) path: LaneBox,
-}
-
-struct Tether {
+struct Tether<T> {
     cq: Cq,
     qps: Block<Member>,
     /// Some member's `has_failed` may be set.
@@ -32,7 +23,7 @@ struct Tether {
     is_back: AtomicBool,
     /// Set before the far end exists. Never dropped in place: the tokens of outstanding requests
     /// must not go while the device may use their memory.
-    parts: UnsafeCell<Option<ManuallyDrop<Parts>>>,
+    parts: UnsafeCell<Option<ManuallyDrop<T>>>,
 }
 
 struct Member {
@@ -41,25 +32,20 @@ struct Member {
 }
 
 // SAFETY: one end at a time reaches `parts`, which may move between threads.
-unsafe impl Sync for Tether {}
-
-const _: () = {
-    const fn is_send<T: Send>() {}
-    is_send::<Parts>();
-};
+unsafe impl<T: Send> Sync for Tether<T> {}
 
 /// A tether whose lane is still being put together.
-pub(super) struct Loose(Counted<Tether>);
+pub(super) struct Loose<T>(Counted<Tether<T>>);
 
 /// The device's end.
-pub(super) struct Near(Counted<Tether>);
+pub(super) struct Near<T>(Counted<Tether<T>>);
 
 /// The lane's end.
-pub(crate) struct Far(Counted<Tether>);
+pub(crate) struct Far<T>(Counted<Tether<T>>);
 
-impl Loose {
+impl<T> Loose<T> {
     pub(super) const fn bytes(qps: u32) -> usize {
-        Counted::<Tether>::BYTES.saturating_add(Arena::bytes_for::<Member>(qps as usize))
+        Counted::<Tether<T>>::BYTES.saturating_add(Arena::bytes_for::<Member>(qps as usize))
     }
 
     pub(super) fn new(arena: Arena, cq: Cq, qps: &[Qp]) -> Result<Self> {
@@ -79,14 +65,14 @@ impl Loose {
         Counted::new(arena, tether).map(Self).map_err(Refused::discard)
     }
 
-    pub(super) fn tie(self, parts: Parts) -> (Near, Far) {
+    pub(super) fn tie(self, parts: T) -> (Near<T>, Far<T>) {
         // SAFETY: the tether has no other owner yet.
         unsafe { *self.0.parts.get() = Some(ManuallyDrop::new(parts)) };
         (Near(self.0.clone()), Far(self.0))
     }
 }
 
-impl Near {
+impl<T> Near<T> {
     pub(super) fn cq(&self) -> Cq {
         self.0.cq
     }
@@ -111,14 +97,14 @@ impl Near {
 
     /// The lane's parts, once, after the far end has gone.
     #[inline]
-    pub(super) fn take_back(&mut self) -> Option<Parts> {
+    pub(super) fn take_back(&mut self) -> Option<T> {
         self.0.is_back.load(Ordering::Acquire).then_some(())?;
         // SAFETY: the far end has made its last access, and there is one near end.
         unsafe { (*self.0.parts.get()).take() }.map(ManuallyDrop::into_inner)
     }
 }
 
-impl Far {
+impl<T> Far<T> {
     #[inline]
     pub(crate) fn cq(&self) -> Cq {
         self.0.cq
@@ -129,7 +115,7 @@ impl Far {
     }
 
     #[inline]
-    pub(crate) fn parts(&mut self) -> &mut Parts {
+    pub(crate) fn parts(&mut self) -> &mut T {
         // SAFETY: `tie` set them, and the near end leaves them alone until this end is dropped.
         unsafe { (*self.0.parts.get()).as_mut().unwrap_unchecked() }
     }
@@ -156,7 +142,7 @@ impl Far {
     }
 }
 
-impl Drop for Far {
+impl<T> Drop for Far<T> {
     fn drop(&mut self) {
         self.0.is_back.store(true, Ordering::Release);
     }
