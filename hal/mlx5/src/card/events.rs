@@ -1,13 +1,11 @@
 //! Event queues: how the card reports without being asked.
 
-use bareverbs::Result;
 use bareverbs_hal::barrier;
 use zerocopy::byteorder::big_endian::{I32, U32};
 use zerocopy::{FromBytes, transmute};
 
 use super::registers::Uar;
-use super::{Bus, Card, Kind, Number};
-use crate::ifc::{Fields, create_eq_in, eqc};
+use super::{Bus, Number};
 use crate::memory::Ring;
 
 const COMPLETION: u8 = 0x00;
@@ -15,7 +13,7 @@ const ESTABLISHED: u8 = 0x02;
 const CQ_ERROR: u8 = 0x04;
 const QUEUE_FATAL: u8 = 0x05;
 const PORT_CHANGE: u8 = 0x09;
-const PAGE_REQUEST: u8 = 0x0b;
+pub(super) const PAGE_REQUEST: u8 = 0x0b;
 const INVALID_REQUEST: u8 = 0x10;
 const ACCESS_ERROR: u8 = 0x11;
 const SRQ_FATAL: u8 = 0x12;
@@ -24,7 +22,7 @@ const SRQ_LIMIT: u8 = 0x14;
 /// The driver's own mark on an event that must not be read.
 const FORGOTTEN: u8 = 0xff;
 
-const FOR_QUEUES: [u8; 9] = [
+pub(super) const FOR_QUEUES: [u8; 9] = [
     ESTABLISHED,
     QUEUE_FATAL,
     INVALID_REQUEST,
@@ -37,8 +35,6 @@ const FOR_QUEUES: [u8; 9] = [
 ];
 
 const PORT_DOWN: u8 = 1;
-/// The card may write this many events before it sees that there is room for them.
-const SPARE: u32 = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CardEvent {
@@ -123,33 +119,9 @@ pub(crate) struct EventQueue {
 }
 
 impl EventQueue {
-    pub(super) fn for_pages(card: &mut Card) -> Result<Self> {
-        Self::new(card, 1, &[PAGE_REQUEST])
-    }
-
-    /// A queue for everything else, with room for `events`.
-    pub(crate) fn for_queues(card: &mut Card, events: u32) -> Result<Self> {
-        Self::new(card, events, &FOR_QUEUES)
-    }
-
-    fn new(card: &mut Card, events: u32, kinds: &[u8]) -> Result<Self> {
-        let len = events.saturating_add(SPARE).min(card.caps.event_queue_len).next_power_of_two();
-        let span = card.allocate_for_good((len as usize).saturating_mul(size_of::<Entry>()))?;
-        let mut ring = span.ring()?;
-        // The card's first lap has an owner bit of 0.
-        (0..len).for_each(|index| ring.set(index, [0, 0, 0, 0, 0, 0, 0, 1u64.to_be()]));
-
-        let mask = kinds.iter().fold(0u64, |mask, &kind| mask | 1u64.wrapping_shl(kind.into()));
-        let mut input = create_eq_in::ZERO;
-        input.set_bytes(create_eq_in::EVENT_BITMASK, &mask.to_be_bytes());
-        input
-            .part_mut(create_eq_in::EQ_CONTEXT_ENTRY)
-            .set(eqc::LOG_EQ_SIZE, len.ilog2())
-            .set(eqc::UAR_PAGE, card.uar.number())
-            .set(eqc::INTR, card.vector);
-        let number = card.create_in(Kind::EQ, &mut input, span)?;
-        let number = card.keep(Kind::EQ, number)?;
-        Ok(Self { number, ring, len, taken: 0, uar: card.uar, is_armed: false })
+    /// `ring` has `len` entries, which the card has yet to write.
+    pub(super) const fn over(number: Number, ring: Ring<[u64; 8]>, len: u32, uar: Uar) -> Self {
+        Self { number, ring, len, taken: 0, uar, is_armed: false }
     }
 
     #[inline]
@@ -198,11 +170,5 @@ impl EventQueue {
     fn update(&mut self, bus: &dyn Bus, and_arm: bool) {
         bus.write(self.uar.update_eq(and_arm), self.number.0 << 24 | self.taken & 0xff_ffff);
         self.is_armed = and_arm;
-    }
-}
-
-impl Card {
-    pub(crate) fn arm_page_requests(&mut self) {
-        self.page_requests.iter_mut().for_each(|queue| queue.arm(&*self.bus));
     }
 }

@@ -16,13 +16,6 @@ const GONE: Error = Error::new(Status::DeviceRemoved, "the card reads as all one
 const BROKEN: Error = Error::new(Status::InternalError, "the card's firmware needs a reset");
 const DISABLED: Error = Error::new(Status::InternalError, "the card has been disabled or reset");
 
-#[derive(Default)]
-pub(super) struct Health {
-    due: Option<Instant>,
-    counter: u32,
-    misses: u8,
-}
-
 impl Card {
     /// The firmware's code for its latest complaint, fatal or not.
     pub(crate) fn health_syndrome(&self) -> u8 {

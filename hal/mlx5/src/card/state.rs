@@ -3,17 +3,16 @@
 use core::mem::ManuallyDrop;
 use core::time::Duration;
 
-use bareverbs::{Arena, Error, Result, Status};
+use bareverbs::{Arena, Error, Instant, Result, Status};
 use bareverbs_hal::Mapped;
 use heapless::Vec;
 
 use super::events::EventQueue;
-use super::health::Health;
-use super::objects::Undo;
-use super::pages::FirmwarePages;
+use super::pool::FirmwarePages;
 use super::registers::{COMMAND_QUEUE_LOW, INTERFACE_DISABLED, Uar};
 use super::slot::Slots;
 use super::{Bus, Caps};
+use crate::ifc::Opcode;
 use crate::{Config, Counters, FailedCommand};
 
 /// How long a pause between two looks at the card gets, in microseconds.
@@ -127,4 +126,16 @@ impl Card {
         }
         Ok(true)
     }
+}
+
+pub(super) struct Undo {
+    pub(super) opcode: Opcode,
+    pub(super) input: Vec<u8, 64>,
+}
+
+#[derive(Default)]
+pub(super) struct Health {
+    pub(super) due: Option<Instant>,
+    pub(super) counter: u32,
+    pub(super) misses: u8,
 }

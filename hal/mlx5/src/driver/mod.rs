@@ -7,6 +7,7 @@ mod open;
 mod poll;
 mod qps;
 mod queues;
+mod records;
 mod regions;
 mod state;
 mod verbs;

@@ -9,51 +9,15 @@ use core::time::Duration;
 
 use bareverbs::{Cq, Error, Qp, QpAttr, QpConfig, QpMask, QpState, QpType, Qpn, Result, Status};
 
+use super::records::{Deferred, QpRecord};
 use super::state::{Driver, State};
-use crate::card::{Card, CardEvent, Kind, Pages, QpEvent};
-use crate::queues::{Control, QpContext, QpRings, Rings, Service, Shape, Vector};
+use crate::card::{Card, CardEvent, Kind, QpEvent};
+use crate::queues::{Control, QpContext, QpRings, Rings, Service, Shape};
 
 /// How long the card may take to report the requests of a QP that it has stopped.
 const FLUSH_LIMIT: Duration = Duration::from_secs(5);
 /// How long it may take to say that such a QP is done with its SRQ.
 const LAST_WQE_LIMIT: Duration = Duration::from_millis(100);
-
-pub(super) struct QpRecord {
-    pub(super) context: QpContext,
-    pub(super) shape: Shape,
-    pub(super) pages: Pages,
-    /// As the program has set them.
-    attr: QpAttr,
-    pub(super) deferred: Option<Deferred>,
-    /// The card has taken the last receive that it will from the QP's SRQ, or has not begun to.
-    pub(super) is_done_with_srq: bool,
-}
-
-/// The transitions from `Init` on that the card has yet to make.
-pub(super) struct Deferred {
-    pub(super) path: Vector,
-    to_rtr: QpMask,
-    to_rts: QpMask,
-}
-
-impl QpRecord {
-    pub(super) fn catch_up(&mut self, card: &mut Card) -> Result<()> {
-        let Some(Deferred { path, to_rtr, to_rts }) = self.deferred.take() else { return Ok(()) };
-        let ready = self.attr.with_state(QpState::Rtr);
-        self.context.modify(card, QpState::Init, (&ready, to_rtr), Some(&path))?;
-        if self.attr.state() == QpState::Rts {
-            self.context.modify(card, QpState::Rtr, (&self.attr, to_rts), None)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn fail(&mut self, card: &mut Card) -> Result<()> {
-        self.context.fail(card)?;
-        self.is_done_with_srq |= self.deferred.take().is_some();
-        self.attr = self.attr.with_state(QpState::Error);
-        Ok(())
-    }
-}
 
 /// Stopping a QP lets core give its room in the CQs to others, so its reports must be in by then.
 fn await_flush(card: &mut Card, is_flushed: impl Fn() -> bool) -> Result<()> {

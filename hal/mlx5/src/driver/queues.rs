@@ -4,23 +4,10 @@
 
 use bareverbs::{Arm, Cq, Error, Pd, Result, Srq, SrqAttr, Status};
 
+use super::records::{CqRecord, SrqRecord};
 use super::state::Driver;
-use crate::card::{CardEvent, Kind, Pages};
-use crate::queues::{Alarm, CqRing, SrqRing};
-
-pub(super) struct CqRecord {
-    pub(super) alarm: Alarm,
-    pub(super) pages: Pages,
-    pub(super) entries: u32,
-    /// The program has armed it, so its next event is a notice and not only an interrupt.
-    pub(super) wants_notice: bool,
-    pub(super) has_overflowed: bool,
-}
-
-pub(super) struct SrqRecord {
-    pub(super) attr: SrqAttr,
-    pages: Pages,
-}
+use crate::card::{CardEvent, Kind};
+use crate::queues::{CqRing, SrqRing};
 
 impl Driver<'_> {
     pub(super) fn create_cq(self, cq: Cq, depth: u32) -> Result<()> {

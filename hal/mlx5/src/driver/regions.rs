@@ -5,17 +5,12 @@
 use bareverbs::provider::Location;
 use bareverbs::raw::Keys;
 use bareverbs::{Access, Error, Lkey, Mr, Pd, RegionAttr, Result, Rkey, Status};
-use bareverbs_hal::{Direction, Mapped};
+use bareverbs_hal::Direction;
 
+use super::records::Region;
 use super::state::Driver;
-use crate::card::{Bus, Kind, Number};
+use crate::card::{Bus, Kind};
 use crate::queues::{KeyTerms, create_key};
-
-pub(super) struct Region {
-    key: Number,
-    mapped: Mapped,
-    is_exposed: bool,
-}
 
 const fn exposes(attr: &RegionAttr) -> bool {
     attr.access().intersects(Access::REMOTE)

@@ -3,9 +3,7 @@
 use bareverbs::{Arena, Capacity, Cq, PortEvents, Qp, Result, Srq, Text};
 use bareverbs_hal::Random;
 
-use super::qps::QpRecord;
-use super::queues::{CqRecord, SrqRecord};
-use super::regions::Region;
+use super::records::{CqRecord, QpRecord, Region, SrqRecord};
 use crate::Config;
 use crate::card::{Card, EventQueue, Number};
 use crate::port::{Groups, Port};

@@ -3,7 +3,7 @@
 use bareverbs::{Access, Error, Mtu, Psn, QpAttr, QpMask, QpState, Result, Status};
 use bareverbs_hal::BusAddr;
 
-use super::{Shape, Vector};
+use super::{Service, Shape, Vector};
 use crate::card::{Card, Kind, Number};
 use crate::ifc::*;
 use crate::memory::Span;
@@ -24,22 +24,6 @@ mod option {
     pub(super) const WRITE: u32 = 1 << 3;
     pub(super) const QKEY: u32 = 1 << 5;
     pub(super) const RNR_DELAY: u32 = 1 << 6;
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Service {
-    Rc = 0,
-    Uc = 1,
-    Ud = 2,
-    /// QP 1.
-    General = 8,
-}
-
-impl Service {
-    #[inline]
-    pub(crate) const fn is_datagram(self) -> bool {
-        matches!(self, Self::Ud | Self::General)
-    }
 }
 
 /// What each of a QP's commands repeats.

@@ -8,7 +8,7 @@ use bareverbs_hal::Link;
 
 use super::congestion::Ration;
 use super::delay::Plan;
-use super::receive::Taken;
+use super::receive::{Notify, Taken};
 use super::state::{ANSWERS_FIRST, Engine};
 use crate::port::Cables;
 use crate::schedule::Schedule;
@@ -20,8 +20,6 @@ const BURST: u32 = 64;
 const QUANTUM: u32 = 32;
 /// How soon to try again on a link that has no room.
 const BUSY_RETRY: Duration = Duration::from_micros(50);
-
-pub(super) type Notify<'a> = &'a mut dyn FnMut(Notice);
 
 impl Engine {
     #[inline]

@@ -1,11 +1,10 @@
 //! Finding who a frame is for.
 
-use bareverbs::provider::Part;
+use bareverbs::provider::{Notice, Part};
 use bareverbs::{Port, Qpn};
 use bareverbs_hal::{Ignored, MacAddr};
 
 use super::congestion;
-use super::poll::Notify;
 use super::state::Engine;
 use crate::counters::{Dropped, count};
 use crate::transport::Role;
@@ -17,6 +16,8 @@ pub(super) enum Taken {
     ByQp,
     ByInterface,
 }
+
+pub(super) type Notify<'a> = &'a mut dyn FnMut(Notice);
 
 impl Engine {
     /// Takes a frame in, or counts why not.

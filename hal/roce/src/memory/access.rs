@@ -9,8 +9,8 @@ use bareverbs::raw::Sge;
 use bareverbs::{Access, Atomicity, Pd, Qp, RemoteAddr};
 
 use super::layout::Layout;
-use super::regions::{Memory, Region};
-use super::windows::WINDOW;
+use super::records::{Region, WINDOW};
+use super::state::Memory;
 
 pub(crate) const ATOMICITY: Atomicity =
     if cfg!(target_has_atomic = "64") { Atomicity::Global } else { Atomicity::Device };

@@ -7,8 +7,10 @@
 
 mod access;
 mod layout;
+mod records;
 mod regions;
+mod state;
 mod windows;
 
 pub(crate) use access::{ATOMICITY, List, Reading, Writing};
-pub(crate) use regions::Memory;
+pub(crate) use state::Memory;

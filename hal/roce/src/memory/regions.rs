@@ -1,63 +1,17 @@
 //! The registered regions. A region's key is its slot's number under random bits.
 
-use bareverbs::provider::{Block, Location};
+use bareverbs::provider::Location;
 use bareverbs::raw::Keys;
-use bareverbs::{Access, Arena, Capacity, Error, Lkey, Mr, Pd, RegionAttr, Result, Rkey, Status};
+use bareverbs::{Access, Arena, Error, Lkey, Mr, Pd, RegionAttr, Result, Rkey, Status};
 use bareverbs_hal::Random;
 
 use super::layout::Layout;
-use super::windows::{WINDOW, Windows};
+use super::records::{Region, WINDOW};
+use super::state::Memory;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "mr");
 
-/// The regions and the windows.
-pub(crate) struct Memory {
-    pub(super) slots: Block<Slot>,
-    slot_mask: u32,
-    pub(super) windows: Windows,
-}
-
-pub(super) struct Slot {
-    /// The region's key, or the last one if there is no region.
-    key: u32,
-    pub(super) region: Option<Region>,
-}
-
-pub(super) struct Region {
-    pub(super) handle: Mr,
-    pub(super) pd: Pd,
-    pub(super) access: Access,
-    address: u64,
-    len: usize,
-    pub(super) layout: Layout,
-    /// How many windows are bound to it.
-    pub(super) windows: u32,
-}
-
-impl Region {
-    /// The offset of `len` bytes at `address`, if they are all within the region.
-    #[inline]
-    pub(super) fn offset(&self, address: u64, len: usize) -> Option<usize> {
-        let offset = usize::try_from(address.checked_sub(self.address)?).ok()?;
-        (offset.checked_add(len)? <= self.len).then_some(offset)
-    }
-}
-
 impl Memory {
-    pub(crate) const fn bytes(capacity: &Capacity) -> usize {
-        Arena::bytes_for::<Slot>(capacity.regions() as usize)
-            .saturating_add(Windows::bytes(capacity.windows()))
-    }
-
-    pub(crate) fn new(arena: Arena, capacity: &Capacity) -> Result<Self> {
-        let count = capacity.regions();
-        Ok(Self {
-            slots: arena.block(count as usize, |_| Slot { key: 0, region: None })?,
-            slot_mask: count.next_power_of_two().wrapping_sub(1),
-            windows: Windows::new(arena, capacity.windows())?,
-        })
-    }
-
     /// Registers a region, in place of any that `mr` has.
     ///
     /// # Safety

@@ -1,63 +1,17 @@
 //! Memory windows. From the top, a window's key has a marker bit, random bits, its slot's number,
 //! and the 8-bit tag that each bind chooses.
 
-use bareverbs::provider::{Block, Part};
+use bareverbs::provider::Part;
 use bareverbs::raw::Binding;
 use bareverbs::{
-    Access, Arena, Error, Mw, Pd, Qp, RemoteAddr, Result, Rkey, Status, WindowAttr, WindowType,
+    Access, Error, Mw, Pd, Qp, RemoteAddr, Result, Rkey, Status, WindowAttr, WindowType,
 };
 use bareverbs_hal::Random;
 
-use super::regions::{Memory, Region};
-
-/// The bit that only windows' keys have.
-pub(super) const WINDOW: u32 = 1 << 31;
+use super::records::{Bound, Region, WINDOW, Window};
+use super::state::Memory;
 
 const STALE: Error = Error::new(Status::InvalidHandle, "mw");
-
-pub(super) struct Windows {
-    slots: Block<Option<Window>>,
-    slot_mask: u32,
-    /// How many type 2 windows are bound, so that most QPs can end with no search.
-    tied: u32,
-}
-
-struct Window {
-    handle: Mw,
-    pd: Pd,
-    window_type: WindowType,
-    key: Rkey,
-    bound: Option<Bound>,
-}
-
-#[derive(Clone, Copy)]
-struct Bound {
-    binding: Binding,
-    /// The only QP that a type 2 window serves.
-    qp: Option<Qp>,
-}
-
-impl Windows {
-    pub(super) const fn bytes(count: u32) -> usize {
-        Arena::bytes_for::<Option<Window>>(count as usize)
-    }
-
-    pub(super) fn new(arena: Arena, count: u32) -> Result<Self> {
-        let slot_mask = count.next_power_of_two().wrapping_sub(1);
-        Ok(Self { slots: arena.block(count as usize, |_| None)?, slot_mask, tied: 0 })
-    }
-
-    fn keyed(&self, key: Rkey, pd: Pd) -> Option<&Window> {
-        Part::Windows.is_used().then_some(())?;
-        let window = self.slots.get((key.get() >> 8 & self.slot_mask) as usize)?.as_ref()?;
-        (window.key == key && window.pd == pd).then_some(window)
-    }
-
-    fn get(&self, handle: Mw) -> Option<&Window> {
-        Part::Windows.is_used().then_some(())?;
-        self.slots.get(handle.index())?.as_ref().filter(|window| window.handle == handle)
-    }
-}
 
 impl Memory {
     pub(crate) fn create_window(

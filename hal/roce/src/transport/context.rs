@@ -13,6 +13,13 @@ use crate::memory::Memory;
 use crate::port::Route;
 use crate::wire::{self, Bth};
 
+/// One half of a QP.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Requester,
+    Responder,
+}
+
 /// The parts of the adapter that all QPs share.
 pub(crate) struct Env {
     pub(crate) memory: Memory,

@@ -5,6 +5,7 @@ mod congestion;
 mod context;
 mod migration;
 mod modify;
+mod pace;
 mod qp;
 mod rate;
 mod receives;
@@ -14,6 +15,6 @@ mod traffic;
 mod unreliable;
 mod work_queue;
 
-pub(crate) use context::{Env, Turn};
-pub(crate) use qp::{QueuePair, Role};
+pub(crate) use context::{Env, Role, Turn};
+pub(crate) use qp::QueuePair;
 pub(crate) use receives::Srqs;

@@ -8,20 +8,14 @@ use bareverbs::{
 };
 
 use super::Srqs;
-use super::congestion::Congestion;
+use super::context::Role;
 use super::context::{Fault, Terms};
+use super::pace::Congestion;
 use super::requester::{Requester, Signal};
 use super::responder::Responder;
 use super::work_queue::Shape;
 use crate::cq::Cqs;
 use crate::port::Route;
-
-/// One half of a QP.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
-    Requester,
-    Responder,
-}
 
 pub(crate) struct QueuePair {
     pub(super) terms: Terms,

@@ -4,8 +4,8 @@ use bareverbs::provider::{Notice, Part};
 use bareverbs::{EventKind, Port, QpState, QpType};
 use bareverbs_hal::Link;
 
-use super::context::{Env, Fault, Turn};
-use super::qp::{QueuePair, Role};
+use super::context::{Env, Fault, Role, Turn};
+use super::qp::QueuePair;
 use crate::counters::Dropped;
 use crate::port::{Cables, Ports, Way};
 use crate::wire::{Kind, Packet};
