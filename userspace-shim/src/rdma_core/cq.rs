@@ -7,12 +7,11 @@ use std::sync::atomic::Ordering;
 use bareverbs::provider::Notice;
 use bareverbs::{Cq, Error, Result, Status, WorkCompletion};
 
-use super::drain::MARKERS;
 use super::errno::{check, created};
 use super::ffi::*;
-use super::objects::{Armed, CqRecord};
-use super::paths::{POLL_BURST, Paths};
-use super::sent::all_sent;
+use super::objects::{Armed, CqRecord, MARKERS};
+use super::paths::Paths;
+use super::sent::{POLL_BURST, all_sent};
 use super::state::RdmaCore;
 use super::work::completion;
 

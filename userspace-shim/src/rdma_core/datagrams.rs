@@ -5,20 +5,17 @@
 
 use std::collections::{TryReserveError, VecDeque};
 use std::ptr::NonNull;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use bareverbs::{AddressVector, Ah, Pd, Result};
+use bareverbs::{Pd, Result};
 
-use super::errno::{self, created};
 use super::ffi::*;
-use super::state::RdmaCore;
 
 /// One thread's share in a handle. Its sends count theirs in an `Rc` of this, which is not atomic.
 #[derive(Clone)]
 pub(super) struct AddressHandle {
     owned: Arc<Owned>,
-    pd: Pd,
+    pub(super) pd: Pd,
 }
 
 struct Owned {
@@ -32,6 +29,13 @@ unsafe impl Send for Owned {}
 unsafe impl Sync for Owned {}
 
 impl AddressHandle {
+    /// # Safety
+    ///
+    /// `raw` is a live handle that `verbs` made, and nothing else destroys it.
+    pub(super) unsafe fn new(verbs: &'static Verbs, raw: NonNull<ibv_ah>, pd: Pd) -> Self {
+        Self { owned: Arc::new(Owned { verbs, raw }), pd }
+    }
+
     #[inline]
     pub(super) fn as_ptr(&self) -> *mut ibv_ah {
         self.owned.raw.as_ptr()
@@ -89,30 +93,10 @@ impl<T> Recent<T> {
     }
 }
 
-impl RdmaCore {
-    /// Makes `ah` stand for a new handle, whether or not it had one.
-    pub(super) fn set_ah(&mut self, ah: Ah, pd: Pd, path: &AddressVector) -> Result<()> {
-        let (verbs, mut attr) = (self.context.verbs, self.context.ah_attr(*path)?);
-        let raw_pd = self.pds.get(pd.index())?.as_ptr();
-        // SAFETY: the PD is alive.
-        let raw = unsafe { (verbs.ibv_create_ah)(raw_pd, &mut attr) };
-        // On RoCE, Linux looks the peer's link address up here.
-        if raw.is_null() && matches!(errno::last(), libc::ETIMEDOUT | libc::ENETUNREACH) {
-            return Err(errno::error(libc::EHOSTUNREACH, "the path's destination"));
-        }
-        let owned = Arc::new(Owned { verbs, raw: created(raw, "path")? });
-        self.paths.ahs.insert(ah.index(), Rc::new(AddressHandle { owned, pd }));
-        Ok(())
-    }
-
-    /// libibverbs cannot change a handle.
-    pub(super) fn replace_ah(&mut self, ah: Ah, path: &AddressVector) -> Result<()> {
-        self.set_ah(ah, self.paths.ahs.get(ah.index())?.pd, path)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::rc::Rc;
+
     use super::*;
 
     #[test]

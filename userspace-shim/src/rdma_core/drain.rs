@@ -21,9 +21,6 @@ use super::paths::Paths;
 use super::state::RdmaCore;
 use super::work::{datagram, inline_segment, recv_wr, send_wr};
 
-/// The room that every CQ has for markers.
-pub(super) const MARKERS: u32 = 2;
-
 /// How long a device may take to flush a QP.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long after that it may take to raise the last-WQE event, if it ever does.

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use bareverbs::{Capacity, DeviceAttr, Error, Result, Status};
 
 use super::context::Context;
-use super::drain::MARKERS;
+use super::objects::MARKERS;
 use super::trial::{LEAST, Trial};
 use super::{capabilities, driver};
 

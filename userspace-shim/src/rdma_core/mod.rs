@@ -15,6 +15,8 @@
 
 #![allow(unsafe_code)]
 
+mod addresses;
+mod book;
 mod capabilities;
 mod chain;
 mod connections;
@@ -37,8 +39,10 @@ mod objects;
 mod paths;
 mod posting;
 mod prelinked;
+mod presence;
 mod qp;
 mod qp_attr;
+mod random;
 mod regions;
 mod removal;
 mod sent;

@@ -12,13 +12,8 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt};
 
 use super::errno::{self, check};
 use super::ffi::*;
+use super::objects::Membership;
 use super::state::RdmaCore;
-
-/// A membership of an IP group, which lasts as long as its sockets.
-pub(super) struct Membership {
-    group: (Gid, Lid),
-    _sockets: Vec<OwnedFd>,
-}
 
 impl RdmaCore {
     pub(super) fn attach(&mut self, qp: Qp, group: Gid, lid: Lid) -> Result<()> {

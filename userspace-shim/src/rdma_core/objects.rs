@@ -1,21 +1,25 @@
 //! What the provider keeps for each object, by its handle's index.
 
 use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use bareverbs::{
-    Cq, Error, Pd, Qp, QpAttr, QpConfig, Result, Rkey, Srq, Status, WindowType, WorkCompletion,
+    Cq, Error, Gid, Lid, Pd, Qp, QpAttr, QpConfig, Result, Rkey, Srq, Status, WindowType,
+    WorkCompletion,
 };
 
 use super::datagrams::{AddressHandle, Recent};
 use super::ffi::{ibv_cq, ibv_mw, ibv_qp, ibv_srq};
 use super::flow::Flow;
-use super::multicast::Membership;
 
 pub(super) const NO_MEMORY: Error = Error::new(Status::NoMemory, "sizes");
+
+/// The room that every CQ has for the markers that [drain](super::drain) a QP.
+pub(super) const MARKERS: u32 = 2;
 
 pub(super) struct CqRecord {
     pub(super) raw: NonNull<ibv_cq>,
@@ -65,6 +69,12 @@ impl QpRecord {
         // SAFETY: the QP lives as long as its record.
         unsafe { (*self.raw.as_ptr()).qp_num }
     }
+}
+
+/// A membership of an IP group, which lasts as long as its sockets.
+pub(super) struct Membership {
+    pub(super) group: (Gid, Lid),
+    pub(super) _sockets: Vec<OwnedFd>,
 }
 
 pub(super) struct SrqRecord {

@@ -1,22 +1,20 @@
 //! What posting and polling need. The provider has one of these, and so has each lane.
 
-use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bareverbs::{Qp, QpSizes, Result};
 
+use super::book::Book;
 use super::chain::Chain;
 use super::context::{Context, Ops};
 use super::datagrams::AddressHandle;
 use super::ffi::ibv_wc;
 use super::objects::{CqRecord, NO_MEMORY, QpContexts, QpRecord, Slots};
 use super::prelinked::Prelinked;
+use super::random::Random;
+use super::sent::POLL_BURST;
 use super::wakeup::Alarm;
-use super::windows::Book;
-
-/// The most completions that one call takes from the driver.
-pub(super) const POLL_BURST: usize = 32;
 
 pub(super) struct Paths {
     pub(super) ops: Ops,
@@ -66,19 +64,5 @@ impl Paths {
     pub(super) fn reserve(&mut self, sizes: QpSizes) -> Result<()> {
         self.prelinked.reserve(sizes.send_depth() as usize).or(Err(NO_MEMORY))?;
         self.chain.reserve(sizes).or(Err(NO_MEMORY))
-    }
-}
-
-/// A counter under a keyed hash, whose key is from the operating system.
-#[derive(Default)]
-pub(super) struct Random {
-    key: RandomState,
-    count: u64,
-}
-
-impl Random {
-    pub(super) fn next(&mut self) -> u64 {
-        self.count += 1;
-        self.key.hash_one(self.count)
     }
 }

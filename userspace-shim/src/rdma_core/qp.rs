@@ -11,8 +11,8 @@ use super::datagrams::Recent;
 use super::ffi::*;
 use super::flow::Flow;
 use super::objects::{NO_MEMORY, QpRecord};
+use super::presence::Presence;
 use super::qp_attr::qp_cap;
-use super::removal::Presence;
 use super::state::RdmaCore;
 
 const RESET: QpAttr = QpAttr::to(QpState::Reset);

@@ -4,37 +4,18 @@
 //! every command, destroys the process's objects, and raises a last fatal event. With the others,
 //! Soft-RoCE among them, it says nothing and waits for the process to close the device.
 
-use std::io;
-use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use bareverbs::Result;
 use bareverbs::provider::Notice;
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::inotify;
 
-use super::context::Context;
+use super::presence::Presence;
 use super::state::RdmaCore;
 
 /// How long Linux may take to destroy a process's objects.
 const PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Presence {
-    Present,
-    Unplugged,
-    /// The kernel has destroyed every object, so the device reaches no memory of ours.
-    Disowned,
-}
-
-/// A descriptor that becomes readable when the device's node loses its name.
-pub(super) fn watch_node(context: &Context) -> io::Result<OwnedFd> {
-    let watcher = inotify::init(inotify::CreateFlags::CLOEXEC)?;
-    let path = format!("/dev/infiniband/{}", context.node_name);
-    inotify::add_watch(&watcher, path, inotify::WatchFlags::ATTRIB)?;
-    Ok(watcher)
-}
 
 impl RdmaCore {
     pub(super) fn check_device_node(&mut self) {

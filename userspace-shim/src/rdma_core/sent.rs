@@ -7,8 +7,10 @@ use bareverbs::{Opcode, WorkCompletion};
 use zerocopy::transmute;
 
 use super::ffi::ibv_wc;
-use super::paths::POLL_BURST;
 use super::unrolled::each_pair;
+
+/// The most completions that one call takes from the driver.
+pub(super) const POLL_BURST: usize = 32;
 
 /// Translates the completion of a send, write or read that succeeded, if this is one, but for its
 /// QP's context.

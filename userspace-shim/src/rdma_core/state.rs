@@ -15,7 +15,7 @@ use super::ffi::*;
 use super::limits;
 use super::objects::{Slots, SrqRecord, WindowRecord};
 use super::paths::Paths;
-use super::removal::{self, Presence};
+use super::presence::{self, Presence};
 use super::umad::{self, Service};
 use super::wakeup::{Pace, Source, Wakeup};
 
@@ -54,7 +54,7 @@ impl RdmaCore {
         let (events, channel) = (Wakeup::new()?, Channel::new(&context)?);
         events.watch(context.async_fd(), Source::Async)?;
         events.watch(&channel, Source::Completions)?;
-        let node_watcher = removal::watch_node(&context)
+        let node_watcher = presence::watch_node(&context)
             .and_then(|watcher| events.watch(&watcher, Source::DeviceNode).map(|()| watcher))
             .inspect_err(|error| log::warn!("{name} may be unplugged unnoticed: {error}"));
         let connections = Connections::open(Arc::clone(&context), attr.port_count())

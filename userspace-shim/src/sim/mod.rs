@@ -26,10 +26,11 @@ pub(crate) mod dice;
 mod fabric;
 mod faults;
 mod link;
+mod stats;
 mod switch;
 
 pub use bottleneck::Bottleneck;
 pub use fabric::{Fabric, Node};
 pub use faults::Faults;
 pub use link::SimLink;
-pub use switch::Stats;
+pub use stats::Stats;

@@ -8,45 +8,15 @@ use std::time::Duration;
 use bareverbs::Instant;
 use bareverbs_hal::MacAddr;
 
-use super::Faults;
 use super::bottleneck::SlowPort;
 use super::dice::Dice;
+use super::{Faults, Stats};
 use crate::pcap::Recorder;
 
 /// The most frames that wait for one station.
 const INBOX: usize = 4096;
 /// No span of a fault is longer, so that arithmetic on it cannot overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-
-/// What a fabric has done with frames.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Frames that stations sent.
-    pub sent: u64,
-    /// Frames that reached a station.
-    pub delivered: u64,
-    /// Frames lost by chance or to the filter.
-    pub lost: u64,
-    /// Frames that were duplicated.
-    pub duplicated: u64,
-    /// Frames that were held back.
-    pub reordered: u64,
-    /// Frames that had a bit flipped.
-    pub corrupted: u64,
-    /// Frames that met a link that was down.
-    pub no_carrier: u64,
-    /// Frames that were too long for a link, or found 4096 unread ones there.
-    pub overrun: u64,
-    /// Frames for an address that no station has.
-    pub misaddressed: u64,
-    /// Frames that a busy link refused. They do not count as sent.
-    pub refused: u64,
-    /// Frames that a [`Bottleneck`](super::Bottleneck) marked.
-    pub marked: u64,
-    /// Frames that found a bottleneck's queue full.
-    pub overflowed: u64,
-}
 
 pub(super) type Filter = Box<dyn FnMut(&[u8]) -> bool + Send>;
 

@@ -13,7 +13,7 @@ use bareverbs::EndpointKind;
 use bareverbs::mad::{Class, Oui};
 use bareverbs_hal::MacAddr;
 
-use super::directory::Directory;
+use super::directory::{Directory, Seat};
 use crate::link::sys::locks;
 use crate::sim::dice::Dice;
 
@@ -21,9 +21,8 @@ use crate::sim::dice::Dice;
 const CELL: i64 = 512;
 const BLOCK: i64 = 256 * CELL;
 
-/// A process's number on its fabric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Seat(pub(super) u8);
+/// A port's kind, whether it is of IPv4, and its number.
+pub(super) type PortKey = (EndpointKind, bool, u16);
 
 /// A card is known by its MAC address.
 #[derive(Clone, Copy)]

@@ -10,13 +10,16 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::geteuid;
 
-use super::claims::Seat;
 use crate::link::refusal::{cannot, invalid};
 
 pub(super) const PARENT: &str = "/dev/shm";
 /// With the rest of a socket's path, this stays within 107 bytes.
 const MAX_NAME: usize = 64;
 const STICKY: u32 = 0o1000;
+
+/// A process's number on its fabric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Seat(pub(super) u8);
 
 pub(in crate::link) fn check_fabric(name: &str) -> io::Result<()> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);

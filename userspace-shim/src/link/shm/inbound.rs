@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 
-use super::claims::Seat;
+use super::directory::Seat;
 use super::line::{Line, token};
 use super::ring::{Corrupt, Reader};
 use crate::link::LinkCounters;

@@ -13,7 +13,7 @@ use rustix::net::{
 };
 use rustix::process::geteuid;
 
-use super::claims::Seat;
+use super::directory::Seat;
 use super::ring::{Reader, Writer};
 
 /// Stands for the layout of the rings, and for what is in their frames.

@@ -13,14 +13,13 @@ use rustix::event::{Timespec, epoll};
 use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::claims::{Claims, Seat, Topic};
-use super::directory::{Directory, PARENT, check_fabric};
+use super::claims::{Claims, PortKey, Topic};
+use super::directory::{Directory, PARENT, Seat, check_fabric};
 use super::inbound::Inbound;
 use super::line;
 use super::outbound::Outbound;
 use super::ring::Draft;
 use super::routing::Router;
-use super::tenancy::PortKey;
 use crate::link::LinkCounters;
 use crate::link::ethernet::{frame_lens, mac_for};
 use crate::link::refusal::{cannot, station};

@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::claims::Seat;
+use super::directory::Seat;
 use super::line::Line;
 use super::ring::{Corrupt, Draft, Writer};
 use crate::link::LinkCounters;

@@ -6,7 +6,8 @@ use bareverbs_hal::MacAddr;
 use bareverbs_hal::wire::{Ethernet, Ipv4, Ipv6, Udp};
 use zerocopy::FromBytes;
 
-use super::claims::{Claims, Seat, Topic};
+use super::claims::{Claims, Topic};
+use super::directory::Seat;
 
 /// The base and datagram transport headers.
 const BEFORE_MAD: usize = 20;

@@ -7,11 +7,8 @@ use bareverbs::EndpointKind;
 use bareverbs::mad::{AgentConfig, Method};
 use bareverbs::provider::Tenancy;
 
-use super::claims::Topic;
+use super::claims::{PortKey, Topic};
 use super::link::ShmLink;
-
-/// A port's kind, whether it is of IPv4, and its number.
-pub(super) type PortKey = (EndpointKind, bool, u16);
 
 const fn key(kind: EndpointKind, address: SocketAddr) -> PortKey {
     (kind, address.is_ipv4(), address.port())

@@ -5,12 +5,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use bareverbs::{Error, Port, Result, Status};
 
 use super::id::{Id, Space};
+use super::scope::{NOT_OURS, in_scope, is_link_local};
 use super::state::Connections;
 use crate::rdma_core::context::gid;
 use crate::rdma_core::ffi::{RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY};
-
-pub(super) const NOT_OURS: Error =
-    Error::new(Status::InvalidAddress, "the device does not have that address");
 
 impl Connections {
     /// A new identifier at `address`: one of the device's, or unspecified for all of its family.
@@ -85,29 +83,4 @@ fn routed_source(peer: SocketAddr) -> Option<IpAddr> {
         if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0)).ok()?;
     socket.connect(peer).and_then(|()| socket.local_addr()).ok().map(|local| local.ip())
-}
-
-fn is_link_local(ip: IpAddr) -> bool {
-    matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local())
-}
-
-fn in_scope(mut address: SocketAddr, interface: u32) -> SocketAddr {
-    if let SocketAddr::V6(address) = &mut address {
-        address.set_scope_id(interface);
-    }
-    address
-}
-
-/// `peer`, on the interface that `local` is on.
-pub(super) fn beside(peer: SocketAddr, local: SocketAddr) -> SocketAddr {
-    match local {
-        SocketAddr::V6(local) => in_scope(peer, local.scope_id()),
-        SocketAddr::V4(_) => peer,
-    }
-}
-
-/// An address as programs see it on every provider: the device is its scope.
-pub(super) fn plain(address: Option<SocketAddr>) -> Result<SocketAddr> {
-    let address = address.ok_or(Error::new(Status::NotSupported, "the address is not IP"))?;
-    Ok(SocketAddr::new(address.ip(), address.port()))
 }

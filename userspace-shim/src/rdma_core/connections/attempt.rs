@@ -8,8 +8,8 @@ use std::net::SocketAddr;
 
 use bareverbs::{ConnectParams, Mtu, Qpn, Result};
 
-use super::addresses::{NOT_OURS, beside};
 use super::id::{Id, Space};
+use super::scope::{NOT_OURS, beside};
 use crate::rdma_core::ffi::*;
 
 /// A request that has had no answer yet.

@@ -7,10 +7,10 @@ use std::net::{IpAddr, SocketAddr};
 use bareverbs::provider::{ConnectionRequest, Connector, Progress};
 use bareverbs::{ConnectParams, Endpoint, Error, Listener, Port, Qkey, Qpn, Result, Status};
 
-use super::addresses::plain;
 use super::attempt::Attempt;
 use super::events::GAVE_UP;
 use super::id::{Id, Space};
+use super::scope::plain;
 use super::state::{Connection, Connections, Listening, News, Request, Stage};
 
 /// Linux cannot drop a request so that its sender repeats it, only reject it. To spare a burst

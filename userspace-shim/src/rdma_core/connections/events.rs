@@ -7,9 +7,9 @@ use bareverbs::{
     Status,
 };
 
-use super::addresses::{NOT_OURS, plain};
 use super::attempt::Attempt;
 use super::id::{Event, Id, Space};
+use super::scope::{NOT_OURS, plain};
 use super::state::{Connection, Connections, News, Offer, Request, Stage};
 use crate::rdma_core::context::mtu;
 use crate::rdma_core::errno::REMOVED;

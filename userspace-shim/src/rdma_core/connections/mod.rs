@@ -9,6 +9,7 @@ mod connector;
 mod datagrams;
 mod events;
 mod id;
+mod scope;
 mod state;
 
 pub(super) use state::Connections;

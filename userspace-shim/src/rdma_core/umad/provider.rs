@@ -14,7 +14,7 @@ use bareverbs::{
 use super::inventory::{self, PortSummary};
 use super::service::Service;
 use crate::rdma_core::errno::REMOVED;
-use crate::rdma_core::paths::Random;
+use crate::rdma_core::random::Random;
 
 const NO_VERBS: Error = Error::new(Status::NotSupported, "the device is for management only");
 

@@ -1,4 +1,4 @@
-//! What each window is bound to, as far as completions have told.
+//! What each window is bound to, as far as completions have told. Linux cannot be asked.
 //!
 //! Every bind and invalidation is posted signalled and under a `wr_id` of ours, which its completion
 //! swaps back. One that is flushed may have run all the same. That leaves its window *in doubt*, and
@@ -51,7 +51,7 @@ pub(super) struct Posted {
     pub(super) binding: Option<Binding>,
 }
 
-pub(in crate::rdma_core) struct Book {
+pub(super) struct Book {
     /// By their keys' stems.
     windows: HashMap<u32, Window>,
     /// In the order of their serials.
@@ -65,19 +65,19 @@ pub(in crate::rdma_core) struct Book {
 }
 
 impl Book {
-    pub(in crate::rdma_core) fn new(secret: u64) -> Self {
+    pub(super) fn new(secret: u64) -> Self {
         let (windows, pending) = Default::default();
         Self { windows, pending, room: 0, next_serial: 1, secret, has_doubts: false }
     }
 
-    pub(in crate::rdma_core) fn reserve(&mut self, depth: u32) -> Result<(), TryReserveError> {
+    pub(super) fn reserve(&mut self, depth: u32) -> Result<(), TryReserveError> {
         let room = self.room + depth as usize;
         self.pending.try_reserve(room.saturating_sub(self.pending.len()))?;
         self.room = room;
         Ok(())
     }
 
-    pub(in crate::rdma_core) const fn release(&mut self, depth: u32) {
+    pub(super) const fn release(&mut self, depth: u32) {
         self.room -= depth as usize;
     }
 
@@ -94,7 +94,7 @@ impl Book {
 
     /// Makes a region or a window whose key no pending request names. A device may give a destroyed
     /// window's key out again, and a request for that one must not reach another.
-    pub(in crate::rdma_core) fn unclaimed<T>(
+    pub(super) fn unclaimed<T>(
         &self,
         mut make: impl FnMut() -> Result<(T, Rkey)>,
         destroy: impl FnMut(T),
@@ -151,13 +151,13 @@ impl Book {
     }
 
     #[inline]
-    pub(in crate::rdma_core) fn has_pending(&self) -> bool {
+    pub(super) fn has_pending(&self) -> bool {
         !self.pending.is_empty()
     }
 
     /// Takes note of a completion, and says whether the caller is to get it.
     #[inline]
-    pub(in crate::rdma_core) fn observe(&mut self, done: &mut WorkCompletion) -> bool {
+    pub(super) fn observe(&mut self, done: &mut WorkCompletion) -> bool {
         if done.flags().contains(CompletionFlags::INVALIDATED) {
             self.on_invalidated(done.invalidated());
         }
@@ -208,7 +208,7 @@ impl Book {
     }
 
     #[inline]
-    pub(in crate::rdma_core) const fn has_doubts(&self) -> bool {
+    pub(super) const fn has_doubts(&self) -> bool {
         self.has_doubts
     }
 
@@ -229,7 +229,7 @@ impl Book {
     }
 
     /// Whether a window is tied to `qp`, or may be, or the QP has a request for one.
-    pub(in crate::rdma_core) fn involve(&self, qp: Qp) -> bool {
+    pub(super) fn involve(&self, qp: Qp) -> bool {
         self.pending.iter().any(|(_, posted)| posted.qp == qp)
             || self.windows.values().any(|it| it.is_in_doubt || it.tie() == Some(qp))
     }

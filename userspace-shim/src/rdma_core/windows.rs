@@ -7,23 +7,18 @@ use bareverbs::raw::{Binding, SendFlags, SendRequest};
 use bareverbs::{Error, Mr, Mw, Pd, Qp, Result, Rkey, Status, WindowAttr, WindowType};
 
 use super::book::Posted;
-use crate::rdma_core::capabilities::is_soft_roce;
-use crate::rdma_core::errno::{FULL, created};
-use crate::rdma_core::ffi::*;
-use crate::rdma_core::objects::WindowRecord;
-use crate::rdma_core::state::RdmaCore;
-use crate::rdma_core::work::send_wr;
+use super::capabilities::is_soft_roce;
+use super::errno::{FULL, created};
+use super::ffi::*;
+use super::objects::WindowRecord;
+use super::state::RdmaCore;
+use super::work::send_wr;
 
 const LOST: Error =
     Error::new(Status::InsufficientResources, "the device could not make the window anew");
 
 impl RdmaCore {
-    pub(in crate::rdma_core) fn add_window(
-        &mut self,
-        mw: Mw,
-        pd: Pd,
-        window_type: WindowType,
-    ) -> Result<Rkey> {
+    pub(super) fn add_window(&mut self, mw: Mw, pd: Pd, window_type: WindowType) -> Result<Rkey> {
         let (allocate, free) = self.context.window_ops()?;
         let raw_pd = self.pds.get(pd.index())?.as_ptr();
         let (raw, key) = self.paths.windows.unclaimed(
@@ -41,13 +36,13 @@ impl RdmaCore {
         Ok(key)
     }
 
-    pub(in crate::rdma_core) fn window_attr(&self, mw: Mw) -> Result<WindowAttr> {
+    pub(super) fn window_attr(&self, mw: Mw) -> Result<WindowAttr> {
         let record = self.mws.get(mw.index())?;
         let closed = WindowAttr::ZERO.with_window_type(record.window_type).with_rkey(record.key);
         Ok(record.raw.and_then(|_| self.paths.windows.attr(record.key)).unwrap_or(closed))
     }
 
-    pub(in crate::rdma_core) fn remove_window(&mut self, mw: Mw) -> Result<()> {
+    pub(super) fn remove_window(&mut self, mw: Mw) -> Result<()> {
         self.free_window(mw)?;
         self.mws.remove(mw.index());
         Ok(())
@@ -81,7 +76,7 @@ impl RdmaCore {
 
     /// Follows whatever takes completions from the device.
     #[inline]
-    pub(in crate::rdma_core) fn resolve_doubts(&mut self) {
+    pub(super) fn resolve_doubts(&mut self) {
         if self.paths.windows.has_doubts() {
             let due = self.paths.windows.take_doubts();
             self.renew_windows(due);
@@ -89,7 +84,7 @@ impl RdmaCore {
     }
 
     /// Reads what a QP's CQs have to say about windows.
-    pub(in crate::rdma_core) fn catch_up_on_windows(&mut self, qp: Qp) -> Result<()> {
+    pub(super) fn catch_up_on_windows(&mut self, qp: Qp) -> Result<()> {
         if self.paths.windows.involve(qp) {
             let config = self.paths.qps.get(qp.index())?.config;
             self.collect(config.send_cq())?;
@@ -99,14 +94,14 @@ impl RdmaCore {
     }
 
     /// Closes the windows of a QP that does no more work.
-    pub(in crate::rdma_core) fn untie_windows(&mut self, qp: Qp) {
+    pub(super) fn untie_windows(&mut self, qp: Qp) {
         // What cannot be read counts as flushed.
         let _ = self.catch_up_on_windows(qp);
         let due = self.paths.windows.untie(qp);
         self.renew_windows(due);
     }
 
-    pub(in crate::rdma_core) fn ensure_no_window(&mut self, region: Mr) -> Result<()> {
+    pub(super) fn ensure_no_window(&mut self, region: Mr) -> Result<()> {
         if self.paths.windows.uses(region) {
             // The word that it has been invalidated may be in any CQ.
             let cqs: Vec<_> =
@@ -125,7 +120,7 @@ impl RdmaCore {
     /// # Safety
     ///
     /// Nothing conflicts with what the bind lets peers do.
-    pub(in crate::rdma_core) unsafe fn post_bind(
+    pub(super) unsafe fn post_bind(
         &mut self,
         qp: Qp,
         request: &SendRequest<'_>,
@@ -150,7 +145,7 @@ impl RdmaCore {
         unsafe { self.post_followed(qp, request, wr, key, Some(binding)) }
     }
 
-    pub(in crate::rdma_core) fn post_invalidate(
+    pub(super) fn post_invalidate(
         &mut self,
         qp: Qp,
         request: &SendRequest<'_>,
