@@ -70,14 +70,6 @@ fn ticks_per_second() -> u128 {
     read_system_register!("cntfrq_el0").into()
 }
 
-pub(super) fn stack_top() -> usize {
-    // SAFETY: the linker script defines it, and only its address is used.
-    unsafe extern "C" {
-        static boot_stack_end: u8;
-    }
-    (&raw const boot_stack_end).addr()
-}
-
 pub(super) fn now() -> u64 {
     let ticks = u128::from(read_system_register!("cntvct_el0"));
     u64::try_from(ticks * NANOS_PER_SECOND / ticks_per_second()).unwrap_or(u64::MAX)

@@ -41,14 +41,6 @@ fn start() -> ! {
     super::start()
 }
 
-pub(super) fn stack_top() -> usize {
-    // SAFETY: the linker script defines it, and only its address is used.
-    unsafe extern "C" {
-        static _stack_start: u8;
-    }
-    (&raw const _stack_start).addr()
-}
-
 /// The timer wraps every 171 s, so this must be called more often. [`sleep_until`] does.
 pub(super) fn now() -> u64 {
     static LOW: AtomicU32 = AtomicU32::new(0);

@@ -24,14 +24,6 @@ fn start() -> ! {
     super::start()
 }
 
-pub(super) fn stack_top() -> usize {
-    // SAFETY: the linker script defines it, and only its address is used.
-    unsafe extern "C" {
-        static _stack_start: u8;
-    }
-    (&raw const _stack_start).addr()
-}
-
 pub(super) fn now() -> u64 {
     time::read64() * NANOS_PER_TICK
 }

@@ -3,8 +3,6 @@
 use core::hint::black_box;
 use core::ptr;
 
-use super::arch;
-
 /// How much is painted. Every machine's stack has at least this.
 const LEN: usize = 256 << 10;
 const PAINT: usize = usize::from_ne_bytes([0xa5; WORD]);
@@ -13,11 +11,20 @@ const WORD: usize = size_of::<usize>();
 /// Left alone below a local of [`paint`], for the rest of its frame and what it calls unoptimised.
 const MARGIN: usize = 1024;
 
+fn top() -> usize {
+    // SAFETY: the linker script defines it, and only its address is used.
+    unsafe extern "C" {
+        #[cfg_attr(target_arch = "aarch64", link_name = "boot_stack_end")]
+        static _stack_start: u8;
+    }
+    (&raw const _stack_start).addr()
+}
+
 #[inline(never)]
 pub(super) fn paint() {
     let local = 0_u8;
     let end = ptr::from_ref(black_box(&local)).addr() - MARGIN;
-    for address in (arch::stack_top() - LEN..end).step_by(WORD) {
+    for address in (top() - LEN..end).step_by(WORD) {
         // SAFETY: the word is aligned and in the stack, below every frame, and no handler runs.
         unsafe { ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(PAINT) };
     }
@@ -25,7 +32,7 @@ pub(super) fn paint() {
 
 /// The bytes from the top to the deepest that has been written.
 pub(super) fn peak() -> usize {
-    let top = arch::stack_top();
+    let top = top();
     let is_painted = |depth: usize| {
         // SAFETY: the word is aligned and in the stack. The search ends at the first that a frame
         // has had, so it meets no live one, and `paint` has initialised the others.
