@@ -103,7 +103,7 @@ impl Register {
     }
 
     pub(crate) fn write(self, value: u32) {
-        // SAFETY: as for `read`. None of these registers makes a device touch memory.
+        // SAFETY: as for `read`. None of these registers gives a device memory that it did not have.
         unsafe { ptr::with_exposed_provenance_mut::<u32>(self.0).write_volatile(value) }
     }
 

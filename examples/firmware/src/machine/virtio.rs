@@ -3,11 +3,13 @@
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, Ordering};
 
+use bareverbs_hal::barrier;
 use virtio_drivers::transport::mmio::MmioTransport;
 
 use super::{Interrupt, Register, arch};
 
 const VIRTIO_SIZE: usize = 0x200;
+const VIRTIO_QUEUE_NOTIFY: usize = 0x50;
 const VIRTIO_INTERRUPT_STATUS: usize = 0x60;
 const VIRTIO_INTERRUPT_ACK: usize = 0x64;
 const VIRTIO_CONFIG: usize = 0x100;
@@ -22,8 +24,8 @@ pub(crate) fn take_virtio_devices()
     Some(VirtioSlot::all().filter_map(|slot| {
         let header = NonNull::new(ptr::with_exposed_provenance_mut(slot.address()))?;
         // SAFETY: every slot has these registers, even an empty one, and `TAKEN` allows one
-        // transport for each. This module reaches round it only for the interrupt status and for
-        // reading the configuration, on which the transport keeps no state.
+        // transport for each. This module reaches round it only for the interrupt status, for
+        // notifying and for reading the configuration, on which the transport keeps no state.
         let transport = unsafe { MmioTransport::new(header, VIRTIO_SIZE) };
         Some((slot, transport.ok()?))
     }))
@@ -57,6 +59,12 @@ impl VirtioSlot {
     /// Lets the device's interrupt end [`sleep_until`].
     pub(crate) fn wake_on_interrupt(self) {
         arch::enable(self.interrupt());
+    }
+
+    /// Has the device look at a queue, with all that has been written to that.
+    pub(crate) fn notify(self, queue: u32) {
+        barrier::before_device_reads();
+        self.register(VIRTIO_QUEUE_NOTIFY).write(queue);
     }
 
     /// Reads the 16-bit field at byte `OFFSET` of the device's configuration.

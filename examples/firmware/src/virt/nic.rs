@@ -23,6 +23,9 @@ const QUEUE_LEN: usize = Nic::RECEIVE_FRAMES as usize;
 const ETHERNET_HEADER_LEN: usize = 18;
 const BUFFER_LEN: usize = size_of::<VirtioNetHdr>() + ETHERNET_HEADER_LEN + *Nic::MTUS.end();
 
+const RECEIVE_QUEUE: u32 = 0;
+const TRANSMIT_QUEUE: u32 = 1;
+
 const CONFIG_STATUS: usize = 6;
 const STATUS_LINK_UP: u16 = 1;
 
@@ -32,8 +35,6 @@ static BUFFERS: ConstStaticCell<[[Buffer; QUEUE_LEN]; 2]> =
     ConstStaticCell::new([[[0; BUFFER_LEN]; QUEUE_LEN]; 2]);
 
 /// The board's Ethernet link.
-///
-/// The driver notifies the device of each buffer as it is queued, so `flush` has nothing to do.
 pub struct Nic {
     driver: VirtIONetRaw<StaticDma, MmioTransport<'static>, QUEUE_LEN>,
     slot: VirtioSlot,
@@ -156,6 +157,18 @@ impl Link for Nic {
         self.sending.park(token, (buffer, len));
         Ok(())
     }
+
+    /// The driver notifies the device of a buffer unless the device has said that it is still looking. But
+    /// it reads that with no fence after publishing the buffer, so a device that is just stopping can miss
+    /// the last of a burst. One notification too many is harmless.
+    fn flush(&mut self) {
+        if core::mem::take(&mut self.receiving.has_grown) {
+            self.slot.notify(RECEIVE_QUEUE);
+        }
+        if core::mem::take(&mut self.sending.has_grown) {
+            self.slot.notify(TRANSMIT_QUEUE);
+        }
+    }
 }
 
 /// Looks at a used ring after completing one of its buffers.
@@ -168,20 +181,24 @@ fn next_token(poll: impl FnOnce() -> Option<u16>) -> Option<u16> {
 }
 
 /// What the device holds, by token. The driver's tokens are descriptor numbers.
-struct Parked<T>([Option<T>; QUEUE_LEN]);
+struct Parked<T> {
+    items: [Option<T>; QUEUE_LEN],
+    /// Since the last flush.
+    has_grown: bool,
+}
 
 impl<T> Parked<T> {
     fn new() -> Self {
-        Self([const { None }; QUEUE_LEN])
+        Self { items: [const { None }; QUEUE_LEN], has_grown: false }
     }
 
     fn park(&mut self, token: u16, item: T) {
-        if let Some(place) = self.0.get_mut(usize::from(token)) {
-            *place = Some(item);
+        if let Some(place) = self.items.get_mut(usize::from(token)) {
+            (*place, self.has_grown) = (Some(item), true);
         }
     }
 
     fn take(&mut self, token: u16) -> Option<T> {
-        self.0.get_mut(usize::from(token))?.take()
+        self.items.get_mut(usize::from(token))?.take()
     }
 }
