@@ -67,6 +67,7 @@ impl Engine {
         if (is_cnp || packet.envelope.ip.is_marked()) && Part::Congestion.is_used() {
             congestion::receive(qp, &mut self.env, port, &packet)?;
             if is_cnp {
+                self.schedule.watch(slot, qp.deadline());
                 return Ok(Taken::ByQp);
             } else if qp.is_congested() {
                 self.schedule.responders.push(slot);

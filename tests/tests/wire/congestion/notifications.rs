@@ -233,6 +233,15 @@ fn a_peer_that_sends_nothing_but_cnps_is_given_up_on() {
 }
 
 #[test]
+fn a_cnp_shortens_the_wait_for_packets_that_are_on_their_way() {
+    let mut script = Script::connected();
+    script.side.send(b"lost");
+    let sent = script.hear();
+    script.say([cnp()]);
+    assert_eq!(script.wait(TIMEOUT / 64), sent);
+}
+
+#[test]
 fn a_cnp_does_not_arm_an_alternate_path() {
     let mut script = Script::connected();
     let rearm = QpAttr::to(QpState::Rts)
