@@ -12,6 +12,7 @@ mod handshake;
 mod kv;
 mod limits;
 mod loopback;
+mod loss;
 mod malformed;
 mod model;
 mod partitions;
