@@ -76,7 +76,7 @@ impl Episode {
         }
         self.spell(Weather::Rough)?;
         self.settle()?;
-        self.sessions.wind_down(&self.world);
+        self.sessions.wind_down();
         self.run_until("the sessions never ended", Sessions::is_empty)?;
         self.audit()
     }

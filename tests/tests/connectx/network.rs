@@ -87,6 +87,30 @@ fn datagrams_keep_their_order_behind_one_for_an_absent_neighbour() {
 }
 
 #[test]
+fn an_address_handle_that_is_in_use_finds_a_peer_that_has_moved() {
+    let mut rig = Rig::new();
+    rig.ours.switch_to_datagrams();
+    let ip = rig.peer.ip;
+    let ah = destination(&mut rig, ip).ah();
+    rig.run_for(Duration::from_millis(1));
+    rig.move_peer();
+    rig.peer.switch_to_datagrams();
+    rig.peer.await_message(64);
+    let to = Destination::new(ah, rig.peer.qpn(rig.peer.qp).unwrap(), QKEY);
+
+    let sent = rig.bench.fabric.stats().sent;
+    rig.run_for(Duration::from_secs(20));
+    assert_eq!(rig.bench.fabric.stats().sent, sent, "nobody is asked for an idle handle");
+    let arrivals = [(); 2].map(|()| {
+        rig.ours.device.post_send(rig.ours.qp, Request::send_to((), to)).unwrap();
+        rig.run_for(Duration::from_secs(9));
+        rig.peer.take().is_some()
+    });
+    assert_eq!(arrivals, [false, true]);
+    rig.close();
+}
+
+#[test]
 fn a_datagram_that_was_flushed_while_it_waited_is_never_sent() {
     let mut rig = Rig::new();
     rig.ours.switch_to_datagrams();

@@ -134,6 +134,14 @@ impl Rig {
         peer.aim(ours.ip, ours.qpn(ours.qp).unwrap());
     }
 
+    /// Starts the peer again with another MAC address, of which it tells nobody.
+    pub(crate) fn move_peer(&mut self) {
+        let (link, config) =
+            (self.bench.fabric.link(4200), bareverbs_roce::Config::new(*CONFIG.capacity()));
+        let node = bareverbs_roce::open(link, self.peer.ip, [1; 16], &config, Arena::heap());
+        self.peer = Side::new(node.unwrap(), self.peer.ip);
+    }
+
     /// Checks that a message gets through each way.
     #[track_caller]
     pub(crate) fn exchange(&mut self) {

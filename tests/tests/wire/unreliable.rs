@@ -151,6 +151,100 @@ fn a_datagram_for_a_silent_neighbour_is_lost_and_those_behind_it_go() {
     );
 }
 
+/// Has `send` post a message each second, for a script that changes its MAC address unannounced.
+/// `between` runs after each.
+fn follows_its_peer(mut script: Script, send: impl Fn(&mut Side), between: fn(&mut Script)) {
+    let (old, question) = (script.peer.mac, arp_request(script.node, script.peer.ip));
+    let new = script.fabric.link(JUMBO);
+    let moved = Station { mac: station(&new).mac, ..script.peer };
+    send(&mut script.side);
+    assert_eq!(script.frames(ms(1000))[0][..6], old);
+
+    (script.link, script.peer) = (new, moved);
+    let mut heard = Vec::new();
+    for _ in 0..12 {
+        send(&mut script.side);
+        let frames = script.frames(MOMENT);
+        if frames.contains(&question) {
+            script.inject(&arp_reply(moved, script.node));
+        }
+        heard.push((frames.contains(&question), frames.iter().any(|frame| is_roce(frame))));
+        between(&mut script);
+        assert_eq!(script.frames(ms(1000)), [[0; 0]; 0]);
+    }
+    let seconds = |was: fn(&(bool, bool)) -> bool| {
+        (1..).zip(&heard).filter(|(_, it)| was(it)).map(|(second, _)| second).collect::<Vec<_>>()
+    };
+    assert_eq!(seconds(|&(asked, _)| asked), [6, 12]);
+    assert_eq!(seconds(|&(_, arrived)| arrived), Vec::from_iter(7..=12));
+    assert_eq!(script.side.statuses(), [Status::Success; 13]);
+    assert_eq!((script.frames(ms(60_000)), script.side.deadline()), (vec![], None));
+}
+
+/// Fills the node's table of neighbours with others.
+fn crowd(script: &mut Script) {
+    for host in 100..120 {
+        let stranger = Station { mac: [2, 0, 0, 0, 9, host], ip: [198, 18, 9, host] };
+        script.inject(&arp_request(stranger, script.node.ip));
+        script.frames(MOMENT);
+    }
+}
+
+#[test]
+fn a_uc_qp_and_an_address_handle_find_a_peer_that_has_moved() {
+    for between in [|_: &mut Script| {}, crowd] {
+        follows_its_peer(uc_script(), |side| side.send(b"x"), between);
+        let (script, to) = ud_script();
+        follows_its_peer(script, |side| side.post(Request::send_to((), to)), between);
+    }
+}
+
+/// Runs for a second, in which `stations` answer for themselves. Gives the datagrams that came.
+fn answer_for(script: &mut Script, stations: &[Station]) -> usize {
+    let mut datagrams = 0;
+    for span in [MOMENT; 100].into_iter().chain([ms(1000)]) {
+        for frame in script.frames(span) {
+            datagrams += usize::from(is_roce(&frame) && frame[..6] == script.peer.mac);
+            if let Some(&asked) =
+                stations.iter().find(|it| frame == arp_request(script.node, it.ip))
+            {
+                script.inject(&arp_reply(asked, script.node));
+            }
+        }
+    }
+    datagrams
+}
+
+#[test]
+fn more_address_handles_than_the_table_holds_all_find_their_peers() {
+    let mut script = Script::neighbours(&CONFIG.with_neighbours(1), JUMBO);
+    script.side.switch_to_ud();
+    let old = [1, 2, 3].map(|host| Station { mac: [2, 0, 0, 0, 9, host], ip: [198, 18, 9, host] });
+    let new = old.map(|station| Station { mac: script.peer.mac, ..station });
+    let handles = old.map(|station| script.side.destination(station.ip.into(), Qpn::new(PEER_QPN)));
+    let arrivals = [old, new, new, new, new, new, new, new].map(|stations| {
+        handles.into_iter().for_each(|to| script.side.post(Request::send_to((), to)));
+        let arrived = answer_for(&mut script, &stations);
+        assert_eq!(script.side.statuses(), [Status::Success; 3]);
+        arrived
+    });
+    assert_eq!(arrivals, [0, 0, 0, 0, 0, 0, 0, 3]);
+}
+
+#[test]
+fn a_review_that_nobody_answers_holds_nothing_up() {
+    let (mut script, to) = ud_script();
+    for _ in 0..20 {
+        script.side.post(Request::send_to((), to));
+        assert_eq!(script.frames(MOMENT).iter().filter(|frame| is_roce(frame)).count(), 1);
+        assert_eq!(script.side.statuses(), [Status::Success]);
+        crowd(&mut script);
+        script.frames(ms(1000));
+    }
+    script.frames(ms(10_000));
+    assert_eq!(script.side.deadline(), None);
+}
+
 #[test]
 fn with_no_carrier_a_datagram_is_lost_at_once() {
     let (mut script, to) = ud_script();

@@ -1,17 +1,24 @@
 //! Address handles, groups, and the requests that wait for a neighbour.
 
+use core::time::Duration;
+
 use bareverbs::provider::Notice;
-use bareverbs::{AddressVector, Ah, EventKind, Gid, Qp, Result};
+use bareverbs::{AddressVector, Ah, EventKind, Gid, Instant, Qp, Result};
 
 use super::state::Driver;
 use crate::queues::Address;
+
+/// Longer than the interface trusts an answer, so that each review asks.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(6);
 
 impl Driver<'_> {
     /// Creates an address handle, or changes one.
     pub(super) fn set_address(self, ah: Ah, path: &AddressVector) -> Result<()> {
         let mut vector = self.state.port.vector(path, self.state.random.next_u32())?;
         self.state.port.settle(&mut vector);
-        self.rings.addresses.put(ah.index(), Address { vector, is_settled: vector.has_mac() });
+        let address =
+            Address { vector, is_settled: vector.has_mac(), is_used: false, is_doubted: false };
+        self.rings.addresses.put(ah.index(), address);
         Ok(())
     }
 
@@ -23,6 +30,21 @@ impl Driver<'_> {
     pub(super) fn detach_multicast(self, qp: Qp, group: Gid) -> Result<()> {
         let qp = self.state.qps.get(qp.index())?.context.number;
         self.state.groups.detach(self.card, &mut self.state.port.interface, qp, group)
+    }
+
+    /// Has the address handles that are in use ask for their neighbours again, since nothing else would
+    /// tell them of one that has moved. They go on sending meanwhile. Says whether there were any.
+    #[cold]
+    pub(super) fn review_addresses(&mut self, now: Instant) -> bool {
+        let (port, addresses) = (&mut self.state.port, &mut self.rings.addresses);
+        self.state.next_review = now.after(REVIEW_INTERVAL);
+        let mut has_asked = false;
+        for address in addresses.values_mut() {
+            if core::mem::take(&mut address.is_used) && port.is_up {
+                (address.is_doubted, has_asked) = (port.ask(&mut address.vector), true);
+            }
+        }
+        has_asked
     }
 
     /// Whether a neighbour has been found or given up on, or is newly needed.
@@ -39,7 +61,12 @@ impl Driver<'_> {
         let (port, epoch) = (&mut state.port, state.epoch);
         (state.epoch, rings.has_held) = (port.interface.epoch(), false);
         for address in rings.addresses.values_mut().take_while(|_| epoch != state.epoch) {
-            port.update(&mut address.vector);
+            if address.is_doubted {
+                // Its question may have found no room.
+                address.is_doubted = port.ask(&mut address.vector);
+            } else {
+                port.update(&mut address.vector);
+            }
             address.is_settled = address.vector.has_mac();
         }
         for qp in state.qp_numbers.handles() {

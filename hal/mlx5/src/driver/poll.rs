@@ -38,6 +38,7 @@ impl Driver<'_> {
         }
         let due =
             self.state.port.transmit(self.card, now).map(|due| due.max(now.after(BUSY_RETRY)));
+        has_more |= self.state.next_review <= now && self.review_addresses(now);
         has_more |= self.state.port.check(self.card)? || self.has_news_of_neighbours();
         self.card.ensure_alive()?;
         Ok(if has_more { now } else { due.map_or(next_check, |due| due.min(next_check)) })

@@ -1,6 +1,6 @@
 //! What the driver keeps of a device's objects, besides their rings.
 
-use bareverbs::{Arena, Capacity, Cq, PortEvents, Qp, Result, Srq, Text};
+use bareverbs::{Arena, Capacity, Cq, Instant, PortEvents, Qp, Result, Srq, Text};
 use bareverbs_hal::Random;
 
 use super::records::{CqRecord, QpRecord, Region, SrqRecord};
@@ -27,6 +27,8 @@ pub(super) struct State {
     pub(super) srq_numbers: Directory<Srq>,
     /// The interface's, when paths were last given their MAC addresses.
     pub(super) epoch: u32,
+    /// When the address handles that are in use next ask for their neighbours.
+    pub(super) next_review: Instant,
     /// What the next poll has to report.
     pub(super) changes: PortEvents,
     pub(super) has_reported_failure: bool,
@@ -74,6 +76,7 @@ impl State {
             qp_numbers: Directory::new(arena, capacity.qps())?,
             srq_numbers: Directory::new(arena, capacity.srqs())?,
             epoch: 0,
+            next_review: Instant::ZERO,
             changes: PortEvents::empty(),
             has_reported_failure: false,
             lanes: 0,

@@ -92,11 +92,17 @@ impl Port {
     /// Gives a path its MAC address, and asks for that if need be. Says whether there is no more
     /// to wait for: either it is known, or nobody has answered.
     pub(crate) fn settle(&mut self, vector: &mut Vector) -> bool {
+        !self.ask(vector) || vector.has_mac()
+    }
+
+    /// Gives a path its MAC address, and asks for that if it is unknown or old. Says whether the
+    /// interface has none, and waits for an answer.
+    pub(crate) fn ask(&mut self, vector: &mut Vector) -> bool {
         let resolution = self.hop(vector).map(|hop| self.interface.resolve(hop));
         if let Some(Resolution::Known(mac)) = resolution {
             vector.set_mac(mac);
         }
-        resolution != Some(Resolution::Pending) || vector.has_mac()
+        resolution == Some(Resolution::Pending)
     }
 
     /// Gives a path its MAC address if that is known, and asks nobody.

@@ -39,6 +39,10 @@ pub(crate) struct Address {
     pub(crate) vector: Vector,
     /// Datagrams need not wait for its MAC address to be looked for.
     pub(crate) is_settled: bool,
+    /// A datagram has been posted for it since the last review.
+    pub(crate) is_used: bool,
+    /// A review is waiting for its neighbour's answer.
+    pub(crate) is_doubted: bool,
 }
 
 impl Rings {
@@ -128,7 +132,7 @@ impl QpRings {
     pub(super) fn write(
         &mut self,
         (request, flags): (&SendRequest<'_>, SendFlags),
-        addresses: &Table<Address>,
+        addresses: &mut Table<Address>,
         has_held: &mut bool,
     ) -> Result<()> {
         let (operation, immediate) = (request.operation(), request.immediate());
@@ -159,9 +163,11 @@ impl QpRings {
                 Code::Read
             }
             Operation::SendTo(to) => {
-                let Address { vector, is_settled } = addresses.get(to.ah().index())?;
+                let Address { vector, is_settled, is_used, .. } =
+                    addresses.get_mut(to.ah().index())?;
+                *is_used = true;
                 vector.units_for(to.qpn(), to.qkey()).into_iter().for_each(|unit| entry.put(unit));
-                if !is_settled {
+                if !*is_settled {
                     entry.hold();
                     *has_held = true;
                 }

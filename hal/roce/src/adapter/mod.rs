@@ -9,6 +9,7 @@ mod management;
 mod poll;
 mod qps;
 mod receive;
+mod review;
 mod state;
 mod verbs;
 mod view;

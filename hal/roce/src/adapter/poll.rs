@@ -69,6 +69,9 @@ impl Engine {
             epoch = epoch.wrapping_add(port.interface.epoch());
             link.flush();
         }
+        if self.review_routes(epoch) {
+            return Some(now);
+        }
         let Schedule { responders, requesters, parked, .. } = &self.schedule;
         let has_turns = !responders.is_empty() && held_until.is_none() || !requesters.is_empty();
         // A neighbour may just have been given up on.

@@ -10,6 +10,7 @@ use super::delay::AckDelay;
 use super::groups::Groups;
 use super::management::Management;
 use super::qps::Qps;
+use super::review::Review;
 use crate::config::Cnps;
 use crate::cq::Cqs;
 use crate::memory::Memory;
@@ -76,10 +77,12 @@ pub fn open_ports<L: Link, const PORTS: usize>(
             cqs: Cqs::new(arena, capacity.cqs())?,
             srqs: Srqs::new(arena, capacity.srqs())?,
             routes: arena.block(capacity.address_handles() as usize, |_| None)?,
+            has_sent_unreliably: false,
             counters: Counters::default(),
             now: Instant::ZERO,
         },
         epoch: 0,
+        review: Review::default(),
         roles: ANSWERS_FIRST,
         ack_delay: AckDelay::new(config.ack_delay),
         cnps: config.cnps,
@@ -161,6 +164,7 @@ pub(super) struct Engine {
     pub(super) env: Env,
     /// The sum of the interfaces' epochs when the parked QPs last tried.
     pub(super) epoch: u32,
+    pub(super) review: Review,
     /// The order in which the halves of QPs get the links.
     pub(super) roles: [Role; 2],
     pub(super) ack_delay: AckDelay,

@@ -27,6 +27,10 @@ pub(crate) struct Route {
     hop: Hop,
     /// The interface's epoch when the hop's MAC address was last looked up, once it is known.
     resolved: Option<u32>,
+    /// Packets have taken it since the last review.
+    is_used: bool,
+    /// A review is waiting for its neighbour's answer.
+    is_doubted: bool,
     pub(super) serial: RouteSerial,
 }
 
@@ -73,6 +77,8 @@ impl Route {
             priority,
             hop,
             resolved: None,
+            is_used: false,
+            is_doubted: false,
             serial: RouteSerial::default(),
         };
         route.go_by(hop);
@@ -134,12 +140,32 @@ impl Route {
     /// Brings the MAC address up to date. One that the interface has forgotten stays in use.
     #[inline]
     pub(super) fn resolve(&mut self, port: &mut EthernetPort) -> Resolution {
+        self.is_used = true;
+        self.update(port)
+    }
+
+    #[inline]
+    fn update(&mut self, port: &mut EthernetPort) -> Resolution {
         if self.resolved == Some(port.interface.epoch()) {
             Resolution::Known(self.ethernet.destination)
         } else {
             self.serial = port.sent.new_serial();
             self.resolve_again(&mut port.interface)
         }
+    }
+
+    /// Asks for its neighbour again, if it has been used and a review `begins`, and takes in the answer.
+    /// Says whether that is still to come.
+    pub(crate) fn review(&mut self, ports: &mut Ports, begins: bool) -> bool {
+        let was_used = begins && core::mem::take(&mut self.is_used);
+        if (core::mem::take(&mut self.is_doubted) || was_used)
+            && self.resolved.is_some()
+            && let Some(port) = ports.get_mut(self.port).ok().filter(|port| port.carrier)
+        {
+            self.is_doubted = port.interface.resolve(self.hop) == Resolution::Pending;
+            self.update(port);
+        }
+        self.is_doubted
     }
 
     #[cold]

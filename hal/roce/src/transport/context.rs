@@ -27,6 +27,8 @@ pub(crate) struct Env {
     pub(crate) srqs: Srqs,
     /// Each address handle's route, by its slot.
     pub(crate) routes: Block<Option<(Ah, Route)>>,
+    /// Since the adapter last reviewed the routes that such packets take.
+    pub(crate) has_sent_unreliably: bool,
     pub(crate) counters: Counters,
     /// The time of the latest poll.
     pub(crate) now: Instant,

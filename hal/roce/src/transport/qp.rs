@@ -123,6 +123,11 @@ impl QueuePair {
         self.route.as_ref()
     }
 
+    /// Its route, if it is connected and nothing answers its packets.
+    pub(crate) fn unreliable_route(&mut self) -> Option<&mut Route> {
+        self.route.as_mut().filter(|_| self.terms.qp_type == QpType::Uc)
+    }
+
     pub(crate) const fn set_context(&mut self, context: u64) {
         self.terms.context = context;
     }

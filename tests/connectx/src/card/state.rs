@@ -136,6 +136,7 @@ impl Card {
             cqs: Cqs::default(),
             srqs: Srqs::new(Arena::heap(), 0).expect("the heap has room"),
             routes: Arena::heap().block(1, |_| None).expect("the heap has room"),
+            has_sent_unreliably: false,
             counters: Counters::default(),
             now: Instant::ZERO,
         };

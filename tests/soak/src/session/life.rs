@@ -90,12 +90,10 @@ impl Session {
     }
 
     /// Has it end, once it has shown that it still gets a message through each way.
-    pub(super) fn wind_down(&mut self, world: &World) {
+    /// A corrupt answer may have given it a wrong MAC address, which it must then put right.
+    pub(super) fn wind_down(&mut self) {
         self.budget = 0;
-        // A corrupt answer may have given it a wrong MAC address, which only RC ever notices.
-        if self.plan.kind.is_reliable() || world.fabric.stats().corrupted == 0 {
-            self.ends.iter_mut().for_each(|end| end.quota = end.mail.arrived + 1);
-        }
+        self.ends.iter_mut().for_each(|end| end.quota = end.mail.arrived + 1);
     }
 
     pub(super) fn note_event(&self, world: &World, event: EventKind, side: usize) -> Result<()> {

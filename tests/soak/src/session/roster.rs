@@ -80,8 +80,8 @@ impl Sessions {
         Ok(())
     }
 
-    pub(crate) fn wind_down(&mut self, world: &World) {
-        self.all.values_mut().for_each(|session| session.wind_down(world));
+    pub(crate) fn wind_down(&mut self) {
+        self.all.values_mut().for_each(Session::wind_down);
     }
 
     pub(crate) fn close_all_on(&mut self, world: &mut World, node: usize) -> Result<()> {

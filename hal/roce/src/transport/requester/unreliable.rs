@@ -29,6 +29,7 @@ impl Requester {
         let Some((work, payload)) = self.queue.get(0).filter(|_| !is_held) else {
             return Ok(Some(Turn::Idle));
         };
+        env.has_sent_unreliably = true;
         let sent = match (terms.qp_type, work.operation) {
             _ if work.is_local() => return self.run_local(terms, env).map(Some),
             (_, Operation::SendTo(to)) => {
