@@ -10,7 +10,6 @@ use bareverbs_shim::link::{LinkSpec, UdpLink};
 use bareverbs_shim::{AnyDevice, HostDevice, Options, SOFTWARE_ADAPTER};
 
 use crate::failure::{Failure, Result};
-use crate::progress;
 
 const CAPACITY: Capacity = Capacity::host()
     .with_pds(1024)
@@ -28,9 +27,15 @@ const CAPACITY: Capacity = Capacity::host()
 /// Several times what a program that polls takes to reply, and far below any retry timer in use.
 pub(crate) const ACK_DELAY: Duration = Duration::from_micros(20);
 
-#[derive(Default)]
-pub(crate) enum Adapter {
-    #[default]
+/// Sees to it that a device which has just been opened gets run.
+pub(crate) type Starter = fn(&HostDevice) -> Result<()>;
+
+pub(crate) struct Adapter {
+    phase: Phase,
+    start: Starter,
+}
+
+enum Phase {
     Closed,
     /// One that is never run, and answers queries as the real one would.
     StandIn(Box<AnyDevice>),
@@ -38,32 +43,36 @@ pub(crate) enum Adapter {
 }
 
 impl Adapter {
+    pub(crate) const fn new(start: Starter) -> Self {
+        Self { phase: Phase::Closed, start }
+    }
+
     #[inline]
     pub(crate) fn if_open(&mut self) -> Option<&mut HostDevice> {
-        if let Self::Open(device) = self { Some(device) } else { None }
+        if let Phase::Open(device) = &mut self.phase { Some(device) } else { None }
     }
 
     #[inline]
     pub(crate) fn open(&mut self) -> Result<&mut AnyDevice> {
-        match self {
-            Self::Open(device) => Ok(&mut **device),
+        match self.phase {
+            Phase::Open(ref mut device) => Ok(&mut **device),
             _ => self.open_now(),
         }
     }
 
     #[cold]
     fn open_now(&mut self) -> Result<&mut AnyDevice> {
-        *self = Self::Open(open().inspect_err(complain)?);
+        self.phase = open(self.start).inspect_err(complain)?;
         self.describe()
     }
 
     /// A device to query. On UDP, where only one process can have the address, this does not take it.
     pub(crate) fn describe(&mut self) -> Result<&mut AnyDevice> {
-        match self {
-            Self::Open(device) => Ok(&mut **device),
-            Self::StandIn(device) => Ok(&mut **device),
-            Self::Closed => {
-                *self = stand_in_or_open().inspect_err(complain)?;
+        match self.phase {
+            Phase::Open(ref mut device) => Ok(&mut **device),
+            Phase::StandIn(ref mut device) => Ok(&mut **device),
+            Phase::Closed => {
+                self.phase = stand_in_or_open(self.start).inspect_err(complain)?;
                 self.describe()
             }
         }
@@ -76,22 +85,22 @@ fn complain(failure: &Failure) {
 }
 
 #[cold]
-fn open() -> Result<HostDevice> {
+fn open(start: Starter) -> Result<Phase> {
     let device = Options::from_env()?
         .with_capacity(CAPACITY)
         .with_ack_delay(ACK_DELAY)
         .open(SOFTWARE_ADAPTER)?;
-    progress::start(&device)?;
-    Ok(device)
+    start(&device)?;
+    Ok(Phase::Open(device))
 }
 
 #[cold]
-fn stand_in_or_open() -> Result<Adapter> {
+fn stand_in_or_open(start: Starter) -> Result<Phase> {
     // After this, a variable that does not parse is an unset one, and the link is then not UDP.
     Options::from_env()?;
     let link: Option<LinkSpec> = env::var("BAREVERBS_LINK").ok().and_then(|it| it.parse().ok());
     if link.is_none_or(|link| !link.to_string().starts_with("udp")) {
-        return open().map(Adapter::Open);
+        return open(start);
     }
     let address = env::var("BAREVERBS_ADDR").ok().and_then(|it| it.parse().ok());
     let address: IpAddr = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
@@ -99,5 +108,5 @@ fn stand_in_or_open() -> Result<Adapter> {
     let mut device = bareverbs_roce::open(link, address, [0; 16], &config, Arena::heap())?;
     let link_local = Gid::link_local(device.query_device()?.node_guid());
     device.view().add_address(Port::FIRST, link_local.ip())?;
-    Ok(Adapter::StandIn(Box::new(device)))
+    Ok(Phase::StandIn(Box::new(device)))
 }

@@ -10,86 +10,44 @@
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use bareverbs_shim::HostDevice;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::failure::Result;
-use crate::state;
+use crate::lock::Shared;
+use crate::watch::{FEWEST_POLLS, PERIOD};
 
-/// The thread stands by while the program polls or sends this often in each period. One poll of a
-/// full window can take a good part of it.
-const FEWEST_POLLS: u32 = 4;
-const PERIOD: Duration = Duration::from_millis(1);
-/// How long it then stays on duty. A program that takes turns at polling and at waiting for a write loses
-/// up to two periods each time that it does not.
+/// How long the thread stays on duty after standing by. A program that takes turns at polling and at
+/// waiting for a write loses up to two periods each time that it does not.
 const SHIFT: Duration = Duration::from_millis(20);
 
 /// This many frames at once are part of a stream, whose next ones are worth spinning for that long.
 const STREAM: u64 = 8;
 const LINGER: Duration = Duration::from_micros(50);
 
-/// What the thread and the program tell each other without the lock.
-#[derive(Default)]
-pub(crate) struct Watch {
-    polls: AtomicU32,
-    is_standing_by: AtomicBool,
-    thread: OnceLock<Thread>,
-}
-
-impl Watch {
-    /// A count that is lost to a race does no harm.
-    #[inline]
-    pub(crate) fn count_poll(&self) {
-        self.polls.store(self.polls.load(Relaxed).saturating_add(1), Relaxed);
-    }
-
-    #[inline]
-    pub(crate) fn is_standing_by(&self) -> bool {
-        self.is_standing_by.load(Relaxed)
-    }
-
-    /// The program may be about to sleep.
-    pub(crate) fn call_to_duty(&self) {
-        self.polls.store(0, Relaxed);
-        self.thread.get().filter(|_| self.is_standing_by()).into_iter().for_each(Thread::unpark);
-    }
-
-    fn stand_by(&self) {
-        self.is_standing_by.store(true, Relaxed);
-        thread::park_timeout(PERIOD);
-        while self.polls.swap(0, Relaxed) >= FEWEST_POLLS {
-            thread::park_timeout(PERIOD);
-        }
-        self.is_standing_by.store(false, Relaxed);
-    }
-}
-
-pub(crate) fn start(device: &HostDevice) -> Result<()> {
+pub(crate) fn start(shared: &'static Shared, device: &HostDevice) -> Result<()> {
     let descriptor = device.as_fd().try_clone_to_owned()?;
     let builder = thread::Builder::new().name("bareverbs".into());
-    without_signals(|| builder.spawn(move || run(&descriptor)))?;
+    without_signals(|| builder.spawn(move || run(shared, &descriptor)))?;
     Ok(())
 }
 
-fn run(descriptor: &OwnedFd) {
-    let watch = state::watch();
-    watch.thread.get_or_init(thread::current);
+fn run(shared: &'static Shared, descriptor: &OwnedFd) {
+    let watch = &shared.watch;
+    watch.enlist();
     let (mut counted_from, mut span, mut has_polled) = (Instant::now(), PERIOD, false);
     loop {
-        serve();
+        serve(shared);
         // A program that polls may take every frame first, so that the descriptor never ends the sleep.
         let timeout = Timespec::try_from(span).ok().filter(|_| has_polled);
         // With every signal blocked, this fails only for lack of memory. Then it is tried again.
         let _ = poll(&mut [PollFd::new(descriptor, PollFlags::IN)], timeout.as_ref());
         let elapsed = counted_from.elapsed();
         if elapsed >= span {
-            let polls = watch.polls.swap(0, Relaxed);
+            let polls = watch.take_polls();
             let is_polling = PERIOD * polls >= elapsed * FEWEST_POLLS;
             if is_polling {
                 watch.stand_by();
@@ -101,10 +59,10 @@ fn run(descriptor: &OwnedFd) {
 }
 
 /// Runs the adapter until it has nothing to do, and arms the descriptor.
-fn serve() {
+fn serve(shared: &'static Shared) {
     let mut linger_end = None;
     loop {
-        let mut state = state::lock();
+        let mut state = shared.lock();
         let before = state.frames_received();
         state.poll();
         match state.frames_received() - before {
@@ -114,7 +72,7 @@ fn serve() {
             }
             _ => return,
         }
-        if state::watch().polls.load(Relaxed) >= FEWEST_POLLS {
+        if shared.watch.polls() >= FEWEST_POLLS {
             return;
         }
         state.leave_unsettled();

@@ -10,14 +10,14 @@ use bareverbs::{
 use bareverbs_shim::AnyDevice;
 
 use super::events::{acknowledge_own, finish};
-use super::id::{Id, IdPtr, Stage};
-use super::news;
+use crate::convert::qp_attr::to_c;
 use crate::entry::{Minus, Out, array, entries};
 use crate::failure::{Failure, Result, fit, given, supported, valid};
 use crate::ffi::*;
-use crate::state::{State, lock};
-use crate::verbs::qp::QpObject;
-use crate::verbs::qp_attr::{PEER_TO_COME, to_c};
+use crate::process::lock;
+use crate::records::cm::{Id, IdPtr, Stage, news};
+use crate::state::State;
+use crate::verbs::pair::{PEER_TO_COME, QpObject};
 
 impl Id {
     fn request(&self) -> Result<Endpoint> {
@@ -146,7 +146,7 @@ fn start(
 
 /// What `rdma_init_qp_attr` gives.
 fn step(state: &mut State, pointer: IdPtr, to: QpState) -> Result<QpAttr> {
-    let (device, id) = (state.adapter.open()?, state.cm.id(pointer)?);
+    let (device, id) = state.device_and_id(pointer)?;
     let init = QpAttr::init(Port::FIRST);
     if id.is_datagram() {
         return match to {
@@ -180,11 +180,10 @@ entries! {
         let peer = id.peer.filter(|_| id.stage == Stage::RouteResolved);
         let peer = peer.ok_or_else(|| Failure::invalid("rdma_resolve_route comes first, and this only once"))?;
         let qp = if id.is_datagram() { None } else { Some(Chosen::of(&mut state, pointer, wanted)?) };
-        let State { adapter, cm, .. } = &mut *state;
         // perftest's server, for one, listens anew for a client that it already has. Its client does not
         // wait for that, since on Linux it is slow enough to come second.
-        let is_known = cm.ids.values().any(|id| id.stage == Stage::Connected && id.peer == Some(peer));
-        let (device, id) = (adapter.open()?, cm.id(pointer)?);
+        let is_known = state.cm.ids.values().any(|id| id.stage == Stage::Connected && id.peer == Some(peer));
+        let (device, id) = state.device_and_id(pointer)?;
         // SAFETY: the contract.
         let params = unsafe { id.terms(device, wanted) }?.with_waits_for_listener(is_known);
         let endpoint = start(device, id, qp.as_ref().map(Chosen::handle), peer, params)?;
@@ -200,8 +199,7 @@ entries! {
         let mut state = lock();
         let endpoint = state.cm.id(pointer)?.request()?;
         let qp = Chosen::of(&mut state, pointer, wanted)?;
-        let State { adapter, cm, .. } = &mut *state;
-        let (device, id) = (adapter.open()?, cm.id(pointer)?);
+        let (device, id) = state.device_and_id(pointer)?;
         // SAFETY: the contract.
         let params = unsafe { id.terms(device, wanted) }?;
         device.accept(endpoint, qp.handle(), &params)?;
@@ -215,8 +213,7 @@ entries! {
 
     fn rdma_reject(pointer: IdPtr, private_data: *const u8, len: u8) -> Minus {
         let mut state = lock();
-        let State { adapter, cm, .. } = &mut *state;
-        let (device, id) = (adapter.open()?, cm.id(pointer)?);
+        let (device, id) = state.device_and_id(pointer)?;
         let len = if private_data.is_null() { 0 } else { len.into() };
         // SAFETY: the contract.
         device.reject(id.request()?, unsafe { array(private_data, len, "private_data") }?)?;

@@ -3,14 +3,14 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use super::addresses::from_c;
-use super::id::{self, IdPtr, Stage};
-use super::{events, queues, resolve};
+use super::{events, id, queues, resolve};
+use crate::convert::socket::from_c;
 use crate::entry::{Minus, Out, Pointer, Void, entries, run};
 use crate::failure::{Result, given, valid};
 use crate::ffi::*;
 use crate::field::field;
-use crate::state::lock;
+use crate::process::lock;
+use crate::records::cm::{IdPtr, Stage};
 
 /// # Safety
 ///

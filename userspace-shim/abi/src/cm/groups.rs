@@ -4,15 +4,15 @@ use std::ffi::c_void;
 
 use libc::sockaddr;
 
-use super::addresses::from_c;
 use super::events::finish;
-use super::id::{Group, IdPtr};
-use super::news;
+use crate::convert::socket::from_c;
 use crate::entry::{Minus, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
-use crate::state::{State, lock};
-use crate::verbs::qp::QpObject;
+use crate::process::lock;
+use crate::records::cm::{Group, IdPtr, news};
+use crate::state::State;
+use crate::verbs::pair::QpObject;
 
 /// # Safety
 ///

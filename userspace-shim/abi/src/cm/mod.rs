@@ -6,8 +6,5 @@ mod endpoints;
 mod events;
 mod groups;
 mod id;
-mod news;
 mod queues;
 mod resolve;
-
-pub(crate) use id::{Tables, disconnect_all, release_qp};

@@ -5,15 +5,15 @@ use std::mem;
 
 use bareverbs::{Port, Qkey, QpAttr, QpState, QpType};
 
-use super::id::{Id, IdPtr};
 use crate::entry::{Minus, Void, entries};
 use crate::failure::{Result, fit, given, supported, valid};
 use crate::ffi::*;
 use crate::field::field;
-use crate::state::lock;
+use crate::process::lock;
+use crate::records::cm::{Id, IdPtr};
 use crate::verbs::domain::PdObject;
-use crate::verbs::qp::QpObject;
-use crate::verbs::{cq, events, qp, srq};
+use crate::verbs::pair::QpObject;
+use crate::verbs::{channel, cq, qp, srq};
 
 const SEND: usize = 0;
 const RECV: usize = 1;
@@ -28,11 +28,11 @@ fn cq_fields(id: &Id, side: usize) -> (&Cell<*mut ibv_cq>, &Cell<*mut ibv_comp_c
 /// Gives one side of an identifier a CQ with a channel of its own.
 fn create_cq(pointer: IdPtr, side: usize, depth: u32) -> Result<*mut ibv_cq> {
     let (context, cqe) = (lock().cm.id(pointer)?.verbs(), fit(depth.max(1), "the queue's depth")?);
-    let channel = events::create_channel(context)?;
+    let channel = channel::create_channel(context)?;
     let c = ibv_cq_ex { context, channel, cqe, cq_context: pointer.cast(), ..Default::default() };
     // SAFETY: the channel has just been made, and nothing else has it.
     let cq =
-        unsafe { cq::create(c).inspect_err(|_| _ = events::ibv_destroy_comp_channel(channel)) }?
+        unsafe { cq::create(c).inspect_err(|_| _ = channel::ibv_destroy_comp_channel(channel)) }?
             .cast();
     let mut state = lock();
     let id = state.cm.id(pointer)?;
@@ -52,7 +52,7 @@ fn destroy_cqs(pointer: IdPtr) -> Result<()> {
             let (cq, channel) = (cq.take(), channel.take());
             drop(state);
             // SAFETY: `create_cq` made them, and the identifier no longer has them.
-            unsafe { (cq::ibv_destroy_cq(cq), events::ibv_destroy_comp_channel(channel)) };
+            unsafe { (cq::ibv_destroy_cq(cq), channel::ibv_destroy_comp_channel(channel)) };
         }
     }
     Ok(())

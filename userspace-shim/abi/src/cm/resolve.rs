@@ -8,50 +8,19 @@ use bareverbs::{Listener, Mtu, Port, Status};
 use bareverbs_shim::AnyDevice;
 use libc::sockaddr;
 
-use super::addresses::from_c;
-use super::events::{Event, finish};
-use super::id::{Id, IdPtr, Stage, shared};
-use super::news;
+use super::events::finish;
+use super::id::shared;
+use crate::convert::socket::from_c;
 use crate::entry::{Minus, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
-use crate::field::field;
-use crate::state::{State, lock};
+use crate::process::lock;
+use crate::records::cm::{Event, Id, IdPtr, Stage, news};
+use crate::state::State;
 
 const EPHEMERAL_PORTS: Range<u16> = 32768..61000;
 /// The most requests that wait for a listener, which is Linux's default.
 const MAX_BACKLOG: u32 = 1024;
-
-impl Id {
-    /// Shows the program the device.
-    pub(super) fn attach(&mut self, (verbs, pd): (*mut ibv_context, *mut ibv_pd)) {
-        field!(self, verbs).set(verbs);
-        field!(self, port_num).set(Port::FIRST.get());
-        if field!(self, pd).get().is_null() {
-            field!(self, pd).set(pd);
-        }
-    }
-
-    pub(super) fn show_path(&mut self, mtu: Mtu) {
-        let rdma_ib_addr { sgid, dgid, pkey } = field!(self, route.addr.addr).get();
-        *self.path = ibv_sa_path_rec {
-            dgid,
-            sgid,
-            pkey,
-            hop_limit: 64,
-            traffic_class: self.params.traffic_class(),
-            reversible: 1,
-            numb_path: 1,
-            // "Exactly"
-            mtu_selector: 2,
-            mtu: mtu.code(),
-            ..Default::default()
-        };
-        let path = &raw mut *self.path;
-        field!(self, route.path_rec).set(path);
-        field!(self, route.num_paths).set(1);
-    }
-}
 
 fn own_addresses(device: &AnyDevice) -> impl Iterator<Item = IpAddr> {
     device.addresses().map(|address| address.gid().ip())
@@ -72,7 +41,7 @@ fn is_taken(state: &mut State, pointer: IdPtr, wanted: SocketAddr) -> Result<boo
         return Ok(true);
     }
     // Only listening shows whether another process listens or connects there.
-    let (device, id) = (state.adapter.open()?, state.cm.id(pointer)?);
+    let (device, id) = state.device_and_id(pointer)?;
     Ok(match listen(device, id, wanted, 1) {
         Ok(listener) => device.destroy_listener(listener).map(|()| false)?,
         Err(error) => error.status() == Status::AddressInUse && !id.reuses_address,
@@ -119,14 +88,6 @@ pub(super) fn bind(state: &mut State, pointer: IdPtr, mut address: SocketAddr) -
     Ok(())
 }
 
-/// Gives an identifier a new stage, and the event that says so.
-fn report(state: &mut State, pointer: IdPtr, stage: Stage, event: Box<Event>) -> Result<()> {
-    let id = given(state.cm.ids.get_mut(&pointer), "id")?;
-    id.stage = stage;
-    id.post(&mut state.cm.channels, event);
-    Ok(())
-}
-
 pub(super) fn resolve_address(
     pointer: IdPtr,
     source: Option<SocketAddr>,
@@ -155,17 +116,13 @@ pub(super) fn resolve_address(
         let id = state.cm.id(pointer)?;
         id.set_addresses((own, local.port()).into(), Some(peer));
         id.attach(shared);
-        report(
-            &mut state,
-            pointer,
-            Stage::AddressResolved,
-            Event::new(pointer, RDMA_CM_EVENT_ADDR_RESOLVED),
-        )?;
+        state
+            .cm
+            .report(Stage::AddressResolved, Event::new(pointer, RDMA_CM_EVENT_ADDR_RESOLVED))?;
     } else {
         log::debug!("rdma_resolve_addr: the device has no address to reach {peer} from");
-        let mut event = Event::new(pointer, RDMA_CM_EVENT_ADDR_ERROR);
-        event.c.status = -libc::EADDRNOTAVAIL;
-        report(&mut state, pointer, Stage::Bound, event)?;
+        let event = Event::new(pointer, RDMA_CM_EVENT_ADDR_ERROR).with_status(-libc::EADDRNOTAVAIL);
+        state.cm.report(Stage::Bound, event)?;
     }
     drop(state);
     finish(pointer)
@@ -177,12 +134,7 @@ pub(super) fn resolve_route(pointer: IdPtr) -> Result<()> {
     let id = state.cm.id(pointer)?;
     valid(id.stage == Stage::AddressResolved, "rdma_resolve_addr comes first, and this only once")?;
     id.show_path(mtu);
-    report(
-        &mut state,
-        pointer,
-        Stage::RouteResolved,
-        Event::new(pointer, RDMA_CM_EVENT_ROUTE_RESOLVED),
-    )?;
+    state.cm.report(Stage::RouteResolved, Event::new(pointer, RDMA_CM_EVENT_ROUTE_RESOLVED))?;
     drop(state);
     finish(pointer)
 }
@@ -208,8 +160,7 @@ entries! {
         if state.cm.id(pointer)?.stage == Stage::Idle {
             bind(&mut state, pointer, (Ipv4Addr::UNSPECIFIED, 0).into())?;
         }
-        let State { adapter, cm, .. } = &mut *state;
-        let (device, id) = (adapter.open()?, cm.id(pointer)?);
+        let (device, id) = state.device_and_id(pointer)?;
         let local = id.local.filter(|_| id.stage == Stage::Bound);
         let local = local.ok_or_else(|| Failure::invalid("the id listens, or has been resolved"))?;
         let backlog = u32::try_from(backlog).ok().filter(|it| (1..MAX_BACKLOG).contains(it)).unwrap_or(MAX_BACKLOG);

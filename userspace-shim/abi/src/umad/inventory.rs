@@ -9,7 +9,7 @@ use bareverbs_shim::SOFTWARE_ADAPTER;
 use crate::entry::{Negated, Out, Pointer, Void, c_text, entries, text};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
-use crate::state::lock;
+use crate::process::lock;
 
 const NAME: &CStr = c"bareverbs0";
 /// One lane of 2.5 Gb/s, in whole Gb/s: what the port's width and speed say.

@@ -4,5 +4,3 @@ mod buffer;
 mod inventory;
 mod names;
 mod ports;
-
-pub(crate) use ports::Tables;

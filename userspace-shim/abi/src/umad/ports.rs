@@ -1,12 +1,11 @@
 //! Open ports, their agents, and sending and receiving.
 
-use std::collections::BTreeMap;
 use std::convert::identity;
 use std::ffi::{c_char, c_int};
 use std::time::{Duration, Instant};
 
-use bareverbs::mad::{AgentConfig, Class, MAD_LEN, Methods, Oui, Patience, Received};
-use bareverbs::{AddressVector, Agent, Gid, Grh, Lid, MadAddress, Port, Qkey, Qpn};
+use bareverbs::mad::{AgentConfig, Class, MAD_LEN, Methods, Oui, Patience};
+use bareverbs::{AddressVector, Gid, Grh, Lid, MadAddress, Port, Qkey, Qpn};
 use bareverbs_shim::AnyDevice;
 
 use super::inventory::select;
@@ -14,69 +13,9 @@ use crate::entry::{Errno, Negated, Out, array, entries, run, set_errno};
 use crate::failure::{Failure, Result, fit, given, supported, valid};
 use crate::ffi::*;
 use crate::mailbox::Mailbox;
-use crate::state::{State, lock};
-use crate::verbs::address::gid_index;
-
-/// Beyond this many unread messages, the rest wait in their agents, which are bounded.
-const MAX_UNREAD: usize = 1024;
-
-struct OpenPort {
-    /// By their numbers.
-    agents: BTreeMap<u32, Agent>,
-    inbox: Mailbox<(ib_user_mad, Vec<u8>)>,
-}
-
-/// A port's number is its mailbox's descriptor.
-#[derive(Default)]
-pub(crate) struct Tables(BTreeMap<c_int, OpenPort>);
-
-impl Tables {
-    fn port(&mut self, id: c_int) -> Result<&mut OpenPort> {
-        self.0.get_mut(&id).ok_or_else(|| Failure::invalid("portid is not open in this process"))
-    }
-
-    pub(crate) fn deliver(&mut self, device: &mut AnyDevice) {
-        for OpenPort { agents, inbox } in self.0.values_mut() {
-            for (&agent_id, &agent) in &*agents {
-                while inbox.len() < MAX_UNREAD
-                    && let Some((header, mad)) = receive(device, agent)
-                {
-                    inbox.push((ib_user_mad { agent_id, ..header }, mad));
-                }
-            }
-        }
-    }
-}
-
-fn receive(device: &mut AnyDevice, agent: Agent) -> Option<(ib_user_mad, Vec<u8>)> {
-    let mut mad = vec![0; MAD_LEN];
-    let (address, len, status) = loop {
-        match device.recv_mad(agent, &mut mad).ok()?? {
-            Received::TooLong { needed } => mad.resize(needed, 0),
-            Received::Message { from, len } => break (from, len, 0),
-            Received::Failed { to, len, error } => break (to, len, error.status().errno()),
-            _ => {}
-        }
-    };
-    mad.truncate(len);
-    let (path, grh) = (address.path(), address.path().grh());
-    let addr = ib_mad_addr {
-        qpn: address.qpn().get().to_be(),
-        qkey: address.qkey().get().to_be(),
-        lid: path.destination_lid().get().to_be(),
-        sl: path.service_level(),
-        grh_present: path.is_global().into(),
-        gid_index: gid_index(device, Port::FIRST, grh.source()),
-        hop_limit: grh.hop_limit(),
-        traffic_class: grh.traffic_class(),
-        gid: grh.destination().octets(),
-        flow_label: grh.flow_label().to_be(),
-        pkey_index: address.pkey_index(),
-        ..Default::default()
-    };
-    let length = (size_of::<ib_user_mad>() + len).try_into().unwrap_or(u32::MAX);
-    Some((ib_user_mad { status: status.cast_unsigned(), length, addr, ..Default::default() }, mad))
-}
+use crate::process::lock;
+use crate::records::umad::MAX_UNREAD;
+use crate::state::State;
 
 fn destination(device: &AnyDevice, c: &ib_mad_addr) -> Result<MadAddress> {
     let mut path = AddressVector::ZERO.with_port(Port::FIRST).with_service_level(c.sl);
@@ -144,15 +83,12 @@ entries! {
         unsafe { select(name, number) }?;
         let (mut state, inbox) = (lock(), Mailbox::new()?);
         state.device()?;
-        let id = inbox.fd();
-        state.umad.0.insert(id, OpenPort { agents: BTreeMap::new(), inbox });
-        Ok(id)
+        Ok(state.umad.open(inbox))
     }
 
     fn umad_close_port(port: c_int) -> Negated {
         let mut state = lock();
-        let agents = std::mem::take(&mut state.umad.port(port)?.agents);
-        state.umad.0.remove(&port);
+        let agents = state.umad.close(port)?.agents;
         let device = state.device()?;
         agents.into_values().try_for_each(|agent| device.destroy_agent(agent))?;
         Ok(0)

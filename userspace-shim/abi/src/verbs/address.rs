@@ -1,67 +1,31 @@
-//! Paths and address handles. C names a path's source by its index in the GID table.
+//! Address handles.
 
-use bareverbs::{AddressVector, Ah, CompletionFlags, Gid, Grh, Lid, Port, Sender, WorkCompletion};
+use bareverbs::raw::Operation;
+use bareverbs::{
+    AddressVector, Ah, CompletionFlags, Destination, Grh, Port, Qkey, Qpn, Sender, WorkCompletion,
+};
 use bareverbs_shim::AnyDevice;
 
+use super::destroy::destroy;
 use super::domain::{PdObject, Use};
-use super::tables::{Resource, destroy};
+use crate::convert::path::{path_from_c, path_to_c};
 use crate::entry::{Errno, Minus, Out, Pointer, entries};
 use crate::failure::{Result, fit, given, valid};
 use crate::ffi::*;
 use crate::object::Object;
-use crate::state::{State, lock};
+use crate::process::lock;
+use crate::records::verbs::Resource;
+use crate::state::State;
 
 pub(super) type AhObject = Object<ibv_ah, Handle>;
 
 pub(super) struct Handle {
-    pub(super) handle: Ah,
+    handle: Ah,
     _domain: Use,
 }
 
-pub(super) fn gid(c: ibv_gid) -> Gid {
-    // SAFETY: both members are 16 plain bytes.
-    Gid::new(unsafe { c.raw })
-}
-
-pub(super) fn path_from_c(device: &AnyDevice, c: &ibv_ah_attr) -> Result<AddressVector> {
-    valid(c.is_global != 0, "is_global is 0, but RoCE needs a GID: give a GID index, such as 1")?;
-    let port = Port::new(c.port_num);
-    let source = device.query_gid(port, c.grh.sgid_index.into())?;
-    let grh = Grh::new(source, gid(c.grh.dgid))
-        .with_flow_label(c.grh.flow_label)
-        .with_hop_limit(c.grh.hop_limit)
-        .with_traffic_class(c.grh.traffic_class);
-    Ok(AddressVector::new(port, source, grh.destination())
-        .with_grh(grh)
-        .with_destination_lid(Lid::new(c.dlid))
-        .with_service_level(c.sl)
-        .with_source_path_bits(c.src_path_bits)
-        .with_static_rate(c.static_rate))
-}
-
-pub(crate) fn gid_index(device: &AnyDevice, port: Port, gid: Gid) -> u8 {
-    let gids =
-        (0..=u8::MAX).map_while(|index| Some((index, device.query_gid(port, index.into()).ok()?)));
-    gids.filter(|(_, it)| *it == gid).map(|(index, _)| index).next().unwrap_or(0)
-}
-
-pub(crate) fn path_to_c(device: &AnyDevice, path: &AddressVector) -> ibv_ah_attr {
-    let grh = path.grh();
-    ibv_ah_attr {
-        grh: ibv_global_route {
-            dgid: ibv_gid { raw: grh.destination().octets() },
-            flow_label: grh.flow_label(),
-            sgid_index: gid_index(device, path.port(), grh.source()),
-            hop_limit: grh.hop_limit(),
-            traffic_class: grh.traffic_class(),
-        },
-        dlid: path.destination_lid().get(),
-        sl: path.service_level(),
-        src_path_bits: path.source_path_bits(),
-        static_rate: path.static_rate(),
-        is_global: path.is_global().into(),
-        port_num: path.port().get(),
-    }
+pub(super) fn datagram(ah: &AhObject, qpn: u32, qkey: u32) -> Operation {
+    Operation::SendTo(Destination::new(ah.handle, Qpn::new(qpn), Qkey::new(qkey)))
 }
 
 type Prefix = [u8; Grh::PREFIX_LEN];

@@ -1,92 +1,21 @@
 //! The `ibv_wr_*` calls of extended QPs, which build a batch and post it at the end.
 
-use std::ops::Range;
-
 use bareverbs::provider::Object;
-use bareverbs::raw::{Operation, Payload, SendFlags, SendRequest, Sge};
+use bareverbs::raw::{Operation, SendRequest, Sge};
 use bareverbs::{Lkey, QpType, Rkey};
 use bareverbs_shim::AnyDevice;
 
-use super::address::AhObject;
-use super::post::{MAX_INLINE, datagram, remote, send_flags};
-use super::qp::QpObject;
+use super::address::{AhObject, datagram};
+use super::batch::Batch;
+use super::pair::QpObject;
 use super::window::{MwObject, bind};
+use crate::convert::work::{remote, send_flags};
 use crate::entry::{Errno, Void, array, entries, slot};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
 use crate::field::field;
-use crate::state::lock;
+use crate::process::lock;
 use crate::turn::Turn;
-
-#[derive(Default)]
-pub(super) struct Batch {
-    drafts: Vec<Draft>,
-    segments: Vec<Sge>,
-    bytes: Vec<u8>,
-    /// The first mistake. Only `ibv_wr_complete` can report it.
-    failure: Option<Failure>,
-}
-
-struct Draft {
-    wr_id: u64,
-    flags: SendFlags,
-    operation: Operation,
-    immediate: Option<u32>,
-    data: Data,
-}
-
-/// A part of one of the batch's lists.
-enum Data {
-    Segments(Range<usize>),
-    Inline(Range<usize>),
-}
-
-impl Batch {
-    fn last(&mut self) -> Result<&mut Draft> {
-        self.drafts.last_mut().ok_or_else(|| Failure::invalid("a setter came before any request"))
-    }
-
-    fn set_segments(&mut self, list: &[Sge]) -> Result<()> {
-        let start = self.segments.len();
-        self.segments.extend_from_slice(list);
-        self.last()?.data = Data::Segments(start..start + list.len());
-        Ok(())
-    }
-
-    /// # Safety
-    ///
-    /// The buffers can be read.
-    unsafe fn set_inline(&mut self, list: &[ibv_data_buf]) -> Result<()> {
-        let start = self.bytes.len();
-        for buffer in list {
-            let room = MAX_INLINE - (self.bytes.len() - start);
-            valid(buffer.length <= room, "the data is longer than max_inline_data")?;
-            // SAFETY: the caller vouches for it.
-            self.bytes
-                .extend_from_slice(unsafe { array(buffer.addr.cast(), buffer.length, "addr") }?);
-        }
-        self.last()?.data = Data::Inline(start..self.bytes.len());
-        Ok(())
-    }
-
-    fn requests(&self) -> impl Iterator<Item = SendRequest<'_>> {
-        self.drafts.iter().map(|draft| {
-            let payload = match &draft.data {
-                Data::Segments(part) => Payload::Segments(&self.segments[part.clone()]),
-                Data::Inline(part) => Payload::Inline(&self.bytes[part.clone()]),
-            };
-            let request = SendRequest::new(draft.wr_id, draft.operation, payload);
-            request.with_flags(draft.flags).with_immediate(draft.immediate)
-        })
-    }
-
-    fn clear(&mut self) {
-        self.drafts.clear();
-        self.segments.clear();
-        self.bytes.clear();
-        self.failure = None;
-    }
-}
 
 /// The adapter posts the requests before one that it refuses, and a batch must go whole or not at all.
 /// So this looks for its reasons first.
@@ -162,7 +91,7 @@ fn add(qp: Qp<'_>, operation: Result<Operation>, immediate: Option<Be32>) -> Res
     edit(qp, |batch| {
         let (operation, flags, immediate) =
             (operation?, send_flags(flags)?, immediate.map(u32::from_be));
-        batch.drafts.push(Draft { wr_id, flags, operation, immediate, data: Data::Segments(0..0) });
+        batch.push(wr_id, flags, operation, immediate);
         Ok(())
     })
 }

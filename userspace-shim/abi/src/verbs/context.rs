@@ -8,13 +8,15 @@ use std::sync::LazyLock;
 use bareverbs::Lid;
 use bareverbs_shim::SOFTWARE_ADAPTER;
 
-use super::qp::QpObject;
-use super::{Resource, cq, device_memory, domain, extended_cq, memory, post, qp, query, window};
-use crate::entry::{Errno, Minus, Name, Number, Out, Plain, Pointer, Void, c_text, entries, slot};
-use crate::failure::{Failure, Result, given, valid};
+use super::pair::QpObject;
+use super::{cq, device_memory, domain, extended_cq, memory, post, qp, query, window};
+use crate::entry::{Errno, Minus, Number, Out, Plain, Pointer, Void, c_text, entries, slot};
+use crate::failure::{Failure, Result, valid};
 use crate::ffi::*;
 use crate::mailbox::Mailbox;
-use crate::state::{State, lock};
+use crate::process::lock;
+use crate::records::verbs::Resource;
+use crate::state::State;
 
 struct TheDevice(ibv_device);
 
@@ -113,14 +115,14 @@ fn destroy_objects(state: &mut State, context: *mut ibv_context) -> Result<()> {
     let left = state.verbs.records.extract_if(.., |_, record| record.context == context);
     for (what, record) in Vec::from_iter(left) {
         if let Resource::Qp(handle) = what {
-            crate::cm::release_qp(state, handle);
+            state.release_qp(handle);
             // SAFETY: it had a record, so it lives.
             for (group, lid) in unsafe { QpObject::at(record.object, "qp") }?.groups.take() {
                 // The connection manager may have detached it already.
                 let _ = state.device()?.detach_multicast(handle, group, Lid::new(lid));
             }
         }
-        if let Err(error) = what.destroy(state) {
+        if let Err(error) = state.destroy(what) {
             log::warn!("ibv_close_device: another context still uses {what:?}: {error}");
         }
     }
@@ -179,30 +181,5 @@ entries! {
 
     fn ibv_fork_init() -> Errno {
         Ok(())
-    }
-
-    fn ibv_get_sysfs_path() -> Name {
-        Ok(c"/sys")
-    }
-
-    fn ibv_read_sysfs_file(
-        directory: *const c_char,
-        file: *const c_char,
-        into: *mut u8,
-        size: usize,
-    ) -> Number {
-        // SAFETY: the contract.
-        let [directory, file] = [directory, file].map(|it| unsafe { crate::entry::text(it) });
-        let directory = given(directory, "dir")?;
-        if directory.is_empty() {
-            return Err(Failure::new(libc::ENOENT, "the device has no directory in sysfs"));
-        }
-        let mut bytes = std::fs::read(format!("{directory}/{}", given(file, "file")?))?;
-        bytes.pop_if(|last| *last == b'\n');
-        valid(!into.is_null() && bytes.len() < size, "buf is too small")?;
-        bytes.push(0);
-        // SAFETY: the contract, and they fit.
-        unsafe { into.copy_from(bytes.as_ptr(), bytes.len()) };
-        crate::failure::fit(bytes.len() - 1, "the file's length")
     }
 }

@@ -3,17 +3,20 @@
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
-use bareverbs::{Arm, CompletionFlags, CompletionHandler, Cq, Status, WorkCompletion};
+use bareverbs::{Arm, CompletionHandler, Cq, WorkCompletion};
 
-use super::events::{ChannelObject, notify};
-use super::extended_cq::Cursor;
-use super::tables::{Resource, destroy};
+use super::channel::{ChannelObject, notify};
+use super::destroy::destroy;
+use crate::convert::work::completion_to_c;
 use crate::entry::{Errno, Negated, Pointer, entries};
 use crate::failure::{Result, fit, given, valid};
 use crate::ffi::*;
 use crate::field::field;
 use crate::object::Object;
-use crate::state::{State, lock, lock_to_receive, watch};
+use crate::process::{lock, lock_to_receive, watch};
+use crate::records::verbs::Resource;
+use crate::state::State;
+use crate::turn::Turn;
 
 /// Programs spread their CQs over these, and some assume that there are several. They are all alike.
 pub(super) const VECTORS: u8 = 16;
@@ -25,7 +28,8 @@ pub(crate) type CqObject = Object<ibv_cq_ex, Queue>;
 
 pub(crate) struct Queue {
     pub(super) handle: Cq,
-    pub(super) cursor: Cursor,
+    /// The completion that an extended CQ's batch has got to.
+    pub(super) cursor: Turn<ibv_wc>,
 }
 
 /// `c` has the fields that the program chose.
@@ -45,7 +49,7 @@ pub(crate) unsafe fn create(mut c: ibv_cq_ex) -> Result<*mut ibv_cq_ex> {
         field!(channel, refcnt).update(|count| count + 1);
     }
     c.handle = fit(handle.index(), "handle")?;
-    let object = CqObject::leak(c, Queue { handle, cursor: Cursor::default() });
+    let object = CqObject::leak(c, Queue { handle, cursor: Turn::default() });
     Ok(state.verbs.add(Resource::Cq(handle), c.context, object))
 }
 
@@ -53,35 +57,12 @@ pub(super) fn check_vector(vector: i64) -> Result<()> {
     valid((0..VECTORS.into()).contains(&vector), "comp_vector is not below num_comp_vectors")
 }
 
-#[inline]
-pub(super) fn to_c(done: &WorkCompletion) -> ibv_wc {
-    if done.status() != Status::Success {
-        log::debug!("request {:#x} of QP {} ended: {}", done.wr_id(), done.qpn(), done.status());
-    }
-    let has_key = done.flags().contains(CompletionFlags::INVALIDATED);
-    ibv_wc {
-        wr_id: done.wr_id(),
-        status: done.status().wc_status(),
-        opcode: done.opcode().code().into(),
-        vendor_err: done.vendor_code().try_into().unwrap_or(u32::MAX),
-        byte_len: done.byte_len(),
-        imm_data: if has_key { done.invalidated().get() } else { done.immediate().to_be() },
-        qp_num: done.qpn().get(),
-        src_qp: done.source_qpn().get(),
-        wc_flags: done.flags().bits().into(),
-        pkey_index: done.pkey_index(),
-        slid: done.source_lid().get(),
-        sl: done.service_level(),
-        dlid_path_bits: done.destination_path_bits(),
-    }
-}
-
 fn take(state: &mut State, cq: Cq, into: &mut [MaybeUninit<ibv_wc>]) -> Result<usize> {
     let older = state.verbs.leftovers.take(cq, into);
     let (mut raw, mut one) = (state.device()?.raw(), [WorkCompletion::ZERO]);
     for (count, slot) in into.iter_mut().enumerate().skip(older) {
         match raw.poll_cq(cq, &mut one) {
-            Ok(1) => _ = slot.write(to_c(&one[0])),
+            Ok(1) => _ = slot.write(completion_to_c(&one[0])),
             // An overflow is still there for the next call.
             Err(error) if count == 0 => return Err(error.into()),
             _ => return Ok(count),

@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
 use crate::field::field;
 use crate::object::Object;
-use crate::state::lock;
+use crate::process::lock;
 
 /// For each allocation.
 pub(super) const MAX_BYTES: usize = 1 << 18;

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use bareverbs::Pd;
 
-use super::tables::{Resource, destroy};
+use super::destroy::destroy;
 use crate::entry::{Errno, Pointer, entries};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
 use crate::object::Object;
-use crate::state::{State, lock};
+use crate::process::lock;
+use crate::records::verbs::Resource;
+use crate::state::State;
 
 /// Keeps an object from being destroyed while others have a [`Use`] of it.
 #[derive(Default)]

@@ -8,10 +8,6 @@ use crate::entry::{Code, Plain, Pointer, Void, entries, slot};
 use crate::failure::{Result, fit, given, supported, valid};
 use crate::ffi::*;
 use crate::field::field;
-use crate::turn::Turn;
-
-/// The completion that a batch has got to.
-pub(super) type Cursor = Turn<ibv_wc>;
 
 /// 0, or `ENOENT` if there is no completion. That is no failure to log.
 fn advance(cq: &CqObject) -> Result<c_int> {

@@ -8,14 +8,16 @@ use bareverbs::raw::{Keys, Mapping};
 use bareverbs::{Access, Mr};
 use rustix::param::page_size;
 
+use super::destroy::destroy;
 use super::domain::{PdObject, Use};
-use super::tables::{Resource, destroy};
 use crate::entry::{Convention, Errno, Pointer, array, entries};
 use crate::failure::{Failure, Result, fit, given, supported, valid};
 use crate::ffi::*;
 use crate::field::field;
 use crate::object::Object;
-use crate::state::lock;
+use crate::process::lock;
+use crate::records::verbs::Resource;
+use crate::state::State;
 
 pub(super) type MrObject = Object<ibv_mr, Region>;
 
@@ -218,7 +220,7 @@ entries! {
 /// Where a segment of an on-demand region is in the process.
 fn locate(pd: &PdObject, sge: &ibv_sge, is_written: bool) -> Result<usize> {
     let mut state = lock();
-    let crate::state::State { adapter, verbs, .. } = &mut *state;
+    let State { adapter, verbs, .. } = &mut *state;
     let raw = adapter.open()?.raw();
     let found = verbs.records.iter().find_map(|(what, record)| {
         let Resource::Region(mr) = *what else { return None };

@@ -1,22 +1,22 @@
 //! libibverbs.
 
-pub(crate) mod address;
+mod address;
+mod batch;
 mod builder;
+pub(crate) mod channel;
 pub(crate) mod context;
 pub(crate) mod cq;
+mod destroy;
 mod device_memory;
 pub(crate) mod domain;
-pub(crate) mod events;
+mod events;
 mod extended_cq;
-mod leftovers;
 mod memory;
 pub(crate) mod names;
+pub(crate) mod pair;
 mod post;
 pub(crate) mod qp;
-pub(crate) mod qp_attr;
 mod query;
 pub(crate) mod srq;
-mod tables;
+mod sysfs;
 mod window;
-
-pub(crate) use tables::{Resource, Tables};

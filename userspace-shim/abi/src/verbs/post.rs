@@ -1,37 +1,23 @@
 //! Posting lists of work requests.
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::c_int;
 use std::ptr;
 
-use bareverbs::raw::{Operation, Payload, RecvRequest, SendFlags, SendRequest, Sge};
-use bareverbs::{Destination, Qkey, QpType, Qpn, RemoteAddr, Rkey};
+use bareverbs::raw::{Operation, Payload, RecvRequest, SendRequest, Sge};
+use bareverbs::{QpType, Rkey};
 use bareverbs_shim::AnyDevice;
 
-use super::address::AhObject;
-use super::qp::QpObject;
+use super::address::{AhObject, datagram};
+use super::pair::QpObject;
 use super::srq::SrqObject;
 use super::window::{MwObject, bind};
+use crate::convert::work::{MAX_INLINE, remote, send_flags};
 use crate::entry::{Errno, Out, array, entries};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
 use crate::field::field;
-use crate::state::{Locked, lock, lock_to_receive, watch};
-
-/// No QP takes more.
-pub(super) const MAX_INLINE: usize = bareverbs::Capacity::host().inline_bytes() as usize;
-
-pub(super) fn send_flags(flags: c_uint) -> Result<SendFlags> {
-    let known = u8::try_from(flags & !IBV_SEND_INLINE).ok().and_then(SendFlags::from_bits);
-    known.ok_or_else(|| Failure::invalid("send_flags has a bit that this QP does not know"))
-}
-
-pub(super) const fn remote(address: u64, rkey: u32) -> RemoteAddr {
-    RemoteAddr::new(address, Rkey::new(rkey))
-}
-
-pub(super) fn datagram(ah: &AhObject, qpn: u32, qkey: u32) -> Operation {
-    Operation::SendTo(Destination::new(ah.handle, Qpn::new(qpn), Qkey::new(qkey)))
-}
+use crate::lock::Locked;
+use crate::process::{lock, lock_to_receive, watch};
 
 /// Whether the request's segments count, and whether `IBV_SEND_INLINE` does.
 const fn payload_of(operation: &Operation) -> (bool, bool) {

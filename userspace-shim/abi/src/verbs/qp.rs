@@ -1,36 +1,26 @@
-//! Creating and destroying QPs, and their multicast groups.
+//! Creating, changing and destroying QPs, and their multicast groups.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_uint};
 
-use bareverbs::{Gid, Lid, Qp, QpConfig, QpType};
+use bareverbs::{Gid, Lid, QpConfig, QpMask, QpState, QpType};
 
-use super::builder::{self, Batch};
+use super::builder;
 use super::cq::CqObject;
-use super::domain::{PdObject, Use};
-use super::qp_attr::{sizes_from_c, sizes_to_c};
+use super::destroy::destroy;
+use super::domain::PdObject;
+use super::pair::{Pair, QpObject};
 use super::srq::SrqObject;
-use super::tables::{Resource, destroy};
-use crate::entry::{Errno, Number, Pointer, entries};
+use crate::convert::qp_attr::{from_c, sizes_from_c, sizes_to_c, to_c};
+use crate::entry::{Errno, Number, Out, Pointer, entries};
 use crate::failure::{Failure, Result, fit, given, supported, valid};
 use crate::ffi::*;
-use crate::object::Object;
-use crate::state::lock;
+use crate::field::field;
+use crate::process::lock;
+use crate::records::leftovers::Traces;
+use crate::records::verbs::Resource;
+use crate::state::State;
 use crate::turn::Turn;
-
-/// An `ibv_qp_ex` starts with an `ibv_qp`, so every QP is one.
-pub(crate) type QpObject = Object<ibv_qp_ex, Pair>;
-
-/// The cells are used only under the state's lock.
-pub(crate) struct Pair {
-    pub(crate) handle: Qp,
-    pub(crate) qp_type: QpType,
-    pub(super) groups: RefCell<Vec<(Gid, u16)>>,
-    /// The connection manager takes it to `Rts`, while the program goes through the same steps.
-    pub(crate) is_led: Cell<bool>,
-    pub(super) batch: Option<Turn<Batch>>,
-    _domain: Use,
-}
 
 fn qp_type(code: c_uint) -> Result<QpType> {
     match u8::try_from(code).map(QpType::from_code) {
@@ -117,6 +107,38 @@ entries! {
         let qp = given(qp, "qp")?;
         supported(qp.batch.is_some(), "a QP that was created without send_ops_flags")?;
         Ok(qp.as_ptr())
+    }
+
+    fn ibv_modify_qp(qp: Option<&QpObject>, attr: Option<&ibv_qp_attr>, mask: c_uint) -> Errno {
+        let (qp, mut state) = (given(qp, "qp")?, lock());
+        let State { adapter, verbs, .. } = &mut *state;
+        let device = adapter.open()?;
+        let change = from_c(device, given(attr, "attr")?, QpMask::from_bits_retain(mask))?;
+        qp.modify(device, &change)?;
+        if change.mask().contains(QpMask::STATE) && change.state() == QpState::Reset {
+            let traces = Traces::of(device, qp.handle)?;
+            verbs.leftovers.sweep(device, traces);
+        }
+        Ok(())
+    }
+
+    /// The mask is the least that the program wants, and it gets everything.
+    fn ibv_query_qp(
+        qp: Option<&QpObject>,
+        into: Out<'_, ibv_qp_attr>,
+        _: c_uint,
+        init: Out<'_, ibv_qp_init_attr>,
+    ) -> Errno {
+        let (qp, mut state) = (given(qp, "qp")?, lock());
+        let device = state.device()?;
+        let (attr, config) = (device.query_qp(qp.handle)?, device.qp_config(qp.handle)?);
+        let cap = given(into, "attr")?.write(to_c(device, &attr.with_sizes(config.sizes()))).cap;
+        qp.show_state(attr.state());
+        let ibv_qp { qp_context, send_cq, recv_cq, srq, qp_type, .. } = field!(qp, qp_base).get();
+        let sq_sig_all = config.signal_all().into();
+        given(init, "init_attr")?
+            .write(ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all });
+        Ok(())
     }
 
     fn ibv_destroy_qp(qp: *mut ibv_qp) -> Errno {

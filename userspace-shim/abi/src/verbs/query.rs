@@ -10,7 +10,7 @@ use super::device_memory;
 use crate::entry::{Errno, Minus, NegatedSize, Number, Out, c_text, entries, run, write_sized};
 use crate::failure::{Failure, Result, fit, given, valid};
 use crate::ffi::*;
-use crate::state::lock;
+use crate::process::lock;
 
 /// Programs take 0 for a fault. This has the bit of a locally assigned identifier, and "bv".
 const VENDOR: u32 = 0x02_6276;

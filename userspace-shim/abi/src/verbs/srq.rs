@@ -4,13 +4,14 @@ use std::ffi::c_int;
 
 use bareverbs::{Srq, SrqAttr};
 
+use super::destroy::destroy;
 use super::domain::{PdObject, Use};
-use super::tables::{Resource, destroy};
 use crate::entry::{Errno, Out, Pointer, entries};
 use crate::failure::{Result, fit, given, valid};
 use crate::ffi::*;
 use crate::object::Object;
-use crate::state::lock;
+use crate::process::lock;
+use crate::records::verbs::Resource;
 
 pub(crate) type SrqObject = Object<ibv_srq, Queue>;
 

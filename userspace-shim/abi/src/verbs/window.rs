@@ -7,17 +7,19 @@ use std::ptr::{self, NonNull};
 use bareverbs::raw::{Binding, Operation, Payload, SendRequest};
 use bareverbs::{Access, Mr, Mw, RemoteAddr, Rkey, WindowType};
 
+use super::destroy::destroy;
 use super::domain::{PdObject, Use};
 use super::memory::MrObject;
-use super::post::send_flags;
-use super::qp::QpObject;
-use super::tables::{Resource, destroy};
+use super::pair::QpObject;
+use crate::convert::work::send_flags;
 use crate::entry::{Errno, Pointer, entries};
 use crate::failure::{Failure, Result, fit, given, supported};
 use crate::ffi::*;
 use crate::field::field;
 use crate::object::Object;
-use crate::state::{State, lock};
+use crate::process::lock;
+use crate::records::verbs::Resource;
+use crate::state::State;
 
 pub(super) type MwObject = Object<ibv_mw, Window>;
 

@@ -15,7 +15,7 @@ static FUNCTIONS: RawWakerVTable =
 // SAFETY: the functions do not use the data, and any thread may call them.
 static WAKER: Waker = unsafe { Waker::new(ptr::null(), &FUNCTIONS) };
 
-pub(super) fn note() {
+pub(crate) fn note() {
     HAS_NEWS.store(true, Relaxed);
 }
 

@@ -9,26 +9,26 @@ use std::mem::MaybeUninit;
 use bareverbs::{Cq, Qp, Qpn, WorkCompletion};
 use bareverbs_shim::AnyDevice;
 
-use super::cq::to_c;
+use crate::convert::work::completion_to_c;
 use crate::failure::Result;
 use crate::ffi::ibv_wc;
 
 /// Completions that are older than those in their CQs. No list is empty.
 #[derive(Default)]
-pub(super) struct Leftovers(BTreeMap<Cq, VecDeque<WorkCompletion>>);
+pub(crate) struct Leftovers(BTreeMap<Cq, VecDeque<WorkCompletion>>);
 
 /// A QP's number and CQs, which outlast it.
-pub(super) struct Traces(Qpn, [Cq; 2]);
+pub(crate) struct Traces(Qpn, [Cq; 2]);
 
 impl Traces {
-    pub(super) fn of(device: &AnyDevice, qp: Qp) -> Result<Self> {
+    pub(crate) fn of(device: &AnyDevice, qp: Qp) -> Result<Self> {
         let config = device.qp_config(qp)?;
         Ok(Self(device.qpn(qp)?, [config.send_cq(), config.recv_cq()]))
     }
 }
 
 impl Leftovers {
-    pub(super) fn sweep(&mut self, device: &mut AnyDevice, Traces(qpn, cqs): Traces) {
+    pub(crate) fn sweep(&mut self, device: &mut AnyDevice, Traces(qpn, cqs): Traces) {
         for cq in cqs {
             let (mut kept, mut one) =
                 (self.0.remove(&cq).unwrap_or_default(), [WorkCompletion::ZERO]);
@@ -42,19 +42,19 @@ impl Leftovers {
 
     /// Moves a CQ's leftovers to the start of `into`, and says how many.
     #[inline]
-    pub(super) fn take(&mut self, cq: Cq, into: &mut [MaybeUninit<ibv_wc>]) -> usize {
+    pub(crate) fn take(&mut self, cq: Cq, into: &mut [MaybeUninit<ibv_wc>]) -> usize {
         let Some(kept) = self.0.get_mut(&cq) else { return 0 };
         let count = kept.len().min(into.len());
         into.iter_mut()
             .zip(kept.drain(..count))
-            .for_each(|(slot, done)| _ = slot.write(to_c(&done)));
+            .for_each(|(slot, done)| _ = slot.write(completion_to_c(&done)));
         if kept.is_empty() {
             self.forget(cq);
         }
         count
     }
 
-    pub(super) fn forget(&mut self, cq: Cq) {
+    pub(crate) fn forget(&mut self, cq: Cq) {
         self.0.remove(&cq);
     }
 }
