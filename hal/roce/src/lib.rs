@@ -20,6 +20,12 @@
 //! }
 //! ```
 //!
+//! # Raw regions with holes
+//!
+//! The adapter touches registered bytes only when a request or a peer names them. So on this provider,
+//! the duties of [`Raw::register`](bareverbs::raw::Raw::register) need hold only for those bytes, and
+//! the rest of a region may be unmapped. Its addresses must not wrap round.
+//!
 //! # Features
 //!
 //! | Feature | Adds |

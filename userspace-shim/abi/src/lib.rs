@@ -20,7 +20,9 @@
 //! # Safety
 //!
 //! Every C function has the contract of its manual page: a pointer is null or valid, and an object is
-//! alive and from this library. The safety comments call that "the contract".
+//! alive and from this library. Since nothing is pinned, the program also sees to it that the bytes of a
+//! region which requests and peers name are mapped, and its own. The safety comments call all that "the
+//! contract".
 
 #![cfg(target_os = "linux")]
 

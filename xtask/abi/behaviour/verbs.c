@@ -98,6 +98,23 @@ CASE(a_peer_can_write_to_an_implicit_region) {
     CHECK(all && !transfer(a, IBV_WR_RDMA_WRITE, (struct card){0, all->rkey, (uintptr_t)&local}) && local == 42);
 }
 
+CASE(an_on_demand_region_may_have_holes_but_cannot_wrap_round) {
+    struct end a, b;
+    open_device(), make_pair(&a, &b);
+    size_t page = sysconf(_SC_PAGESIZE);
+    char *pages = mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(pages != MAP_FAILED && !munmap(pages + page, page));
+    unsigned access = ALL | IBV_ACCESS_ON_DEMAND;
+    struct ibv_mr *mr = ibv_reg_mr(pd, pages, 3 * page, access);
+    uint64_t *beyond = (uint64_t *)(pages + 2 * page);
+    *a.word = 42;
+    CHECK(mr && !transfer(a, IBV_WR_RDMA_WRITE, (struct card){0, mr->rkey, (uintptr_t)beyond}) && *beyond == 42);
+
+    FAILS(!ibv_reg_mr_iova2(pd, pages, SIZE_MAX, 0, access), EINVAL);
+    FAILS(!ibv_reg_mr(pd, pages, SIZE_MAX, access | IBV_ACCESS_ZERO_BASED), EINVAL);
+    FAILS(!ibv_reg_mr_iova2(pd, NULL, SIZE_MAX, page, access), EINVAL);
+}
+
 CASE(a_qp_that_is_reset_or_destroyed_takes_its_completions_along) {
     open_device();
     struct end ends[] = {make_end(), make_end(), make_end()};

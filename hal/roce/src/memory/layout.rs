@@ -65,8 +65,12 @@ impl Layout {
         mut each: impl FnMut(NonNull<u8>, Range<usize>),
     ) {
         match self {
-            // SAFETY: `offset` is within the region.
-            Self::Flat(start) => each(unsafe { start.add(offset) }, 0..len),
+            Self::Flat(start) => {
+                // A region may have holes, so this is no offset within one allocation.
+                let first = start.as_ptr().wrapping_add(offset);
+                // SAFETY: `offset` is within the region, which does not wrap round.
+                each(unsafe { NonNull::new_unchecked(first) }, 0..len);
+            }
             Self::Scattered(pieces) => {
                 each_piece(pieces, offset..offset.wrapping_add(len), &mut { each })
             }

@@ -19,6 +19,9 @@ use crate::process::lock;
 use crate::records::verbs::Resource;
 use crate::state::State;
 
+/// No process has memory from here on. The adapter adds offsets to a region's start, which must not wrap.
+const END_OF_MEMORY: usize = if usize::BITS == 64 { usize::MAX / 2 } else { usize::MAX };
+
 pub(super) type MrObject = Object<ibv_mr, Region>;
 
 pub(super) struct Region {
@@ -43,6 +46,11 @@ impl Extent {
         self.flags & IBV_ACCESS_ON_DEMAND != 0
     }
 
+    /// An implicit region has all of the process's memory.
+    const fn is_implicit(&self) -> bool {
+        self.is_on_demand() && self.start.is_null() && self.length == usize::MAX
+    }
+
     fn access(&self) -> Result<Access> {
         let ours = IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB;
         let access = Access::from_bits(self.flags & !(ours | IBV_ACCESS_OPTIONAL_RANGE));
@@ -55,13 +63,17 @@ impl Extent {
         let access = self.access()?;
         let (mut start, mut length) = (self.start.cast::<u8>(), self.length);
         let mut iova = if self.flags & IBV_ACCESS_ZERO_BASED == 0 { self.iova } else { 0 };
-        if self.is_on_demand() && start.is_null() && length == usize::MAX {
+        if self.is_implicit() {
+            valid(iova == 0, "an implicit region's iova must be 0")?;
             let first = page_size();
-            (start, length) = (ptr::with_exposed_provenance_mut(first), usize::MAX / 2 - first);
+            (start, length) = (ptr::with_exposed_provenance_mut(first), END_OF_MEMORY - first);
             iova = first as u64;
         } else if length == 0 {
             start = ptr::dangling_mut();
-        } else if !self.is_on_demand() {
+        } else if self.is_on_demand() {
+            let fits = start.addr().checked_add(length).is_some_and(|end| end <= END_OF_MEMORY);
+            valid(fits, "the region ends beyond the process's addresses")?;
+        } else {
             populate(start.addr(), length, access.contains(Access::LOCAL_WRITE))?;
         }
         let start =
@@ -98,7 +110,7 @@ fn populate(start: usize, length: usize, is_written: bool) -> Result<()> {
 
 /// # Safety
 ///
-/// The memory stays mapped for as long as requests or peers use it.
+/// The bytes that requests and peers name are valid for that access. Others need not be mapped.
 pub(super) unsafe fn register(
     pd: Option<&PdObject>,
     extent: Extent,
@@ -106,7 +118,8 @@ pub(super) unsafe fn register(
 ) -> Result<*mut ibv_mr> {
     let (pd, (mapping, access)) = (given(pd, "pd")?, extent.mapping()?);
     let mut state = lock();
-    // SAFETY: the caller vouches for the memory, and C has no references.
+    // SAFETY: the device is the software adapter, which needs only the bytes that are named to be valid.
+    // The caller vouches for those, and C has no references.
     let (handle, keys) = unsafe { state.device()?.raw().register(pd.handle, mapping, access) }?;
     let c = ibv_mr {
         context: pd.context,
@@ -180,7 +193,7 @@ entries! {
         let (pd, (mapping, access)) = (unsafe { PdObject::at(pd, "pd") }?, extent.mapping()?);
         // A ConnectX keeps the keys, so programs do not tell their peers again.
         let (mut state, mapping) = (lock(), mapping.keeping_keys());
-        // SAFETY: the contract.
+        // SAFETY: as in `register`, by the contract.
         let keys = unsafe { state.device()?.raw().reregister(mr.handle, pd.handle, mapping, access) }?;
         mr.extent.set(extent);
         mr.domain.replace(pd.users.add());
@@ -238,6 +251,6 @@ fn locate(pd: &PdObject, sge: &ibv_sge, is_written: bool) -> Result<usize> {
     let offset = offset.filter(|it| it.saturating_add(sge.length.into()) <= attr.byte_len());
     let offset =
         offset.ok_or_else(|| Failure::new(libc::EFAULT, "a segment is outside its region"))?;
-    let start = if extent.start.is_null() { attr.address() } else { extent.start.addr() as u64 };
+    let start = if extent.is_implicit() { attr.address() } else { extent.start.addr() as u64 };
     fit(start.wrapping_add(offset), "addr")
 }
