@@ -17,6 +17,7 @@ CASE(cm_failures_follow_the_manual) {
     CHECK(!rdma_getaddrinfo("127.0.0.1", "7", NULL, &info) && !rdma_create_ep(&id, info, NULL, &init));
     CHECK(init.send_cq == id->send_cq && init.recv_cq == id->recv_cq);
     FAILS(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(int){0}, 4) == -1, EINVAL);
+    FAILS(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(int){0}, SIZE_MAX) == -1, EINVAL);
     FAILS(rdma_accept(id, NULL) == -1, EINVAL);
     FAILS(rdma_disconnect(id) == -1, EINVAL);
     FAILS(rdma_connect(id, &(struct rdma_conn_param){.initiator_depth = 200}) == -1, EINVAL);

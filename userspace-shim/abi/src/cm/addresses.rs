@@ -13,11 +13,21 @@ use crate::entry::{Number, Out, Void, entries};
 use crate::failure::{Result, given};
 use crate::ffi::*;
 
-/// One result, with room for its source and its destination.
+/// One result.
 #[repr(C)]
 struct Info {
     c: rdma_addrinfo,
-    ends: [Option<sockaddr_storage>; 2],
+    /// Its source and its destination, each null or from a box. The program may change those in `c`.
+    ends: [*mut sockaddr_storage; 2],
+}
+
+impl Drop for Info {
+    fn drop(&mut self) {
+        for end in self.ends.into_iter().filter(|end| !end.is_null()) {
+            // SAFETY: `leak` made it, for this result alone.
+            drop(unsafe { Box::from_raw(end) });
+        }
+    }
 }
 
 /// The resolver's first answer of the hinted family, or else of IPv4 if it has one. An error is
@@ -73,28 +83,22 @@ fn leak(hints: &rdma_addrinfo, ends: [Option<SocketAddr>; 2]) -> *mut rdma_addri
     let (qp_type, ps) = if is_datagram { (ud, RDMA_PS_UDP) } else { (rc, RDMA_PS_TCP) };
     let or = |hinted, default| if hinted == 0 { default } else { hinted };
     let is_ipv6 = ends.iter().flatten().any(SocketAddr::is_ipv6);
-    let info = Box::leak(Box::new(Info {
-        c: rdma_addrinfo::default(),
-        ends: ends.map(|it| it.map(to_storage)),
-    }));
     let [ai_src_len, ai_dst_len] =
         ends.map(|end| end.map_or(0, |it| SocketAddrAny::from(it).addr_len()));
-    let [ai_src_addr, ai_dst_addr] = info
-        .ends
-        .each_mut()
-        .map(|end| end.as_mut().map_or(ptr::null_mut(), |it| ptr::from_mut(it).cast()));
-    info.c = rdma_addrinfo {
+    let [source, peer] =
+        ends.map(|end| end.map_or(ptr::null_mut(), |it| Box::into_raw(Box::new(to_storage(it)))));
+    let c = rdma_addrinfo {
         ai_flags: hints.ai_flags,
         ai_family: if is_ipv6 { libc::AF_INET6 } else { libc::AF_INET },
         ai_qp_type: or(hints.ai_qp_type, qp_type),
         ai_port_space: or(hints.ai_port_space, ps),
         ai_src_len,
         ai_dst_len,
-        ai_src_addr,
-        ai_dst_addr,
+        ai_src_addr: source.cast(),
+        ai_dst_addr: peer.cast(),
         ..Default::default()
     };
-    ptr::from_mut(info).cast()
+    Box::into_raw(Box::new(Info { c, ends: [source, peer] })).cast()
 }
 
 entries! {

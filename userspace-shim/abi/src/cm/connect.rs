@@ -174,8 +174,10 @@ fn step(state: &mut State, pointer: IdPtr, to: QpState) -> Result<QpAttr> {
 }
 
 entries! {
-    fn rdma_connect(pointer: IdPtr, wanted: Option<&rdma_conn_param>) -> Minus {
-        let mut state = lock();
+    /// `wanted` may be in the identifier's last event, which this frees, so it is not a reference.
+    fn rdma_connect(pointer: IdPtr, wanted: *const rdma_conn_param) -> Minus {
+        // SAFETY: the contract. It is not used once the lock is released.
+        let (wanted, mut state) = (unsafe { wanted.as_ref() }, lock());
         let id = state.cm.id(pointer)?;
         let peer = id.peer.filter(|_| id.stage == Stage::RouteResolved);
         let peer = peer.ok_or_else(|| Failure::invalid("rdma_resolve_route comes first, and this only once"))?;
@@ -195,8 +197,9 @@ entries! {
         finish(pointer)
     }
 
-    fn rdma_accept(pointer: IdPtr, wanted: Option<&rdma_conn_param>) -> Minus {
-        let mut state = lock();
+    fn rdma_accept(pointer: IdPtr, wanted: *const rdma_conn_param) -> Minus {
+        // SAFETY: as in `rdma_connect`.
+        let (wanted, mut state) = (unsafe { wanted.as_ref() }, lock());
         let endpoint = state.cm.id(pointer)?.request()?;
         let qp = Chosen::of(&mut state, pointer, wanted)?;
         let (device, id) = state.device_and_id(pointer)?;

@@ -35,11 +35,13 @@ pub(super) fn acknowledge_own(id: IdPtr) -> Result<()> {
 }
 
 /// Sleeps until the channel has an event.
-fn next(channel: ChannelPtr) -> Result<&'static mut rdma_cm_event> {
+fn next(channel: ChannelPtr) -> Result<*mut rdma_cm_event> {
     let mut event = ptr::null_mut();
-    // SAFETY: there is room for the pointer, and the event lives until it is acknowledged.
-    let found = unsafe { (rdma_get_cm_event(channel, &mut event) == 0).then(|| &mut *event) };
-    found.ok_or_else(|| std::io::Error::last_os_error().into())
+    // SAFETY: there is room for the pointer.
+    match unsafe { rdma_get_cm_event(channel, &mut event) } {
+        0 => Ok(event),
+        _ => Err(std::io::Error::last_os_error().into()),
+    }
 }
 
 /// If the identifier is synchronous, waits for its next event and gives that outcome.
@@ -48,8 +50,10 @@ pub(super) fn finish(pointer: IdPtr) -> Result<()> {
     let Some(channel) = own else { return Ok(()) };
     acknowledge_own(pointer)?;
     let event = next(channel)?;
-    let errno = if event.status > 0 { libc::ECONNREFUSED } else { -event.status };
-    let why = name(NAMES, event.event.cast_signed()).to_string_lossy();
+    // SAFETY: it lives until it is acknowledged.
+    let (kind, status) = unsafe { ((*event).event, (*event).status) };
+    let errno = if status > 0 { libc::ECONNREFUSED } else { -status };
+    let why = name(NAMES, kind.cast_signed()).to_string_lossy();
     lock().cm.id(pointer).map(|id| field!(id, event).set(event))?;
     if errno == 0 { Ok(()) } else { Err(Failure::new(errno, why)) }
 }

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use bareverbs::AckTimeout;
 
 use super::events::acknowledge_own;
-use crate::entry::{Minus, Out, Plain, Pointer, Void, array, entries};
+use crate::entry::{Minus, Out, Plain, Pointer, Void, entries};
 use crate::failure::{Failure, Result, given, valid};
 use crate::ffi::*;
 use crate::process::{lock, lock_when};
@@ -36,9 +36,9 @@ pub(super) fn destroy(id: IdPtr) -> Result<()> {
 ///
 /// `value` is null or has `len` bytes.
 unsafe fn option<const N: usize>(value: *const u8, len: usize) -> Result<[u8; N]> {
+    valid(len == N, "optlen is not that option's")?;
     // SAFETY: the caller vouches for it.
-    let bytes = unsafe { array(value, len, "optval") }?;
-    bytes.try_into().map_err(|_| Failure::invalid("optlen is not that option's"))
+    given(unsafe { value.cast::<[u8; N]>().as_ref() }, "optval").copied()
 }
 
 entries! {

@@ -76,11 +76,13 @@ unsafe fn build_qp(pointer: IdPtr, init: &mut ibv_qp_init_attr_ex) -> Result<()>
             shared.transpose()?.map_or(init.cap.max_recv_wr, |it| it.depth()),
         )?;
     }
-    // SAFETY: the caller vouches for the objects, and the QP has just been made.
-    let qp = unsafe { QpObject::at(qp::create(init)?, "qp") }?;
+    // SAFETY: the caller vouches for the objects.
+    let created = unsafe { qp::create(init) }?;
+    // SAFETY: it has just been made.
+    let qp = unsafe { QpObject::at(created, "qp") }?;
     let mut state = lock();
     let id = state.cm.id(pointer)?;
-    field!(id, qp).set(qp.as_ptr());
+    field!(id, qp).set(created);
     field!(id, pd).set(init.pd);
     if init.qp_type == QpType::Ud.code().into() {
         state.device()?.start_qp(qp.handle, Port::FIRST, Qkey::DEFAULT)?;
@@ -109,10 +111,11 @@ unsafe fn create_qp_ex(pointer: IdPtr, init: &mut ibv_qp_init_attr_ex) -> Result
         init.srq = field!(id, srq).get().cast();
     }
     drop(state);
-    let before = *init;
+    // The fields that `comp_mask` does not name may be uninitialised, so not all of it is copied.
+    let before = (init.send_cq, init.recv_cq, init.cap);
     // SAFETY: the caller vouches for the objects.
     unsafe { build_qp(pointer, init) }.or_else(|failure| {
-        *init = before;
+        (init.send_cq, init.recv_cq, init.cap) = before;
         destroy_qp(pointer).and(Err(failure))
     })
 }

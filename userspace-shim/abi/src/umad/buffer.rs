@@ -40,7 +40,7 @@ entries! {
         Ok(&raw mut given(umad, "umad")?.addr)
     }
 
-    fn umad_status(umad: Header<'_>) -> Negated {
+    fn umad_status(umad: Option<&ib_user_mad>) -> Negated {
         Ok(given(umad, "umad")?.status.cast_signed())
     }
 
@@ -69,7 +69,7 @@ entries! {
         Ok(0)
     }
 
-    fn umad_get_pkey(umad: Header<'_>) -> Negated {
+    fn umad_get_pkey(umad: Option<&ib_user_mad>) -> Negated {
         Ok(given(umad, "umad")?.addr.pkey_index.into())
     }
 

@@ -65,9 +65,11 @@ entries! {
         Ok(0)
     }
 
-    fn umad_get_cas_names(names: Out<'_, [c_char; UMAD_CA_NAME_LEN]>, room: c_int) -> Negated {
+    fn umad_get_cas_names(names: *mut [c_char; UMAD_CA_NAME_LEN], room: c_int) -> Negated {
         if room > 0 {
-            given(names, "cas")?.write(c_text(SOFTWARE_ADAPTER));
+            valid(!names.is_null(), "cas is NULL")?;
+            // SAFETY: the contract, and there is room for one.
+            unsafe { names.write(c_text(SOFTWARE_ADAPTER)) };
         }
         Ok(room.clamp(0, 1))
     }
@@ -90,14 +92,16 @@ entries! {
     }
 
     /// Entry 0 is for a switch's own port.
-    fn umad_get_ca_portguids(name: *const c_char, guids: Out<'_, [Be64; 2]>, room: c_int) -> Negated {
+    fn umad_get_ca_portguids(name: *const c_char, guids: *mut [Be64; 2], room: c_int) -> Negated {
         // SAFETY: the contract.
         unsafe { select(name, 0) }?;
         if room < 2 {
             return Err(Failure::new(libc::ENOMEM, "max is below 2"));
         }
         let guid = lock().adapter.describe()?.query_gid(Port::FIRST, 0)?.guid();
-        given(guids, "portguids")?.write([0, guid.get().to_be()]);
+        valid(!guids.is_null(), "portguids is NULL")?;
+        // SAFETY: the contract, and there is room for two.
+        unsafe { guids.write([0, guid.get().to_be()]) };
         Ok(2)
     }
 

@@ -34,6 +34,7 @@ const fn payload_of(operation: &Operation) -> (bool, bool) {
 /// `list` is null or has `count` segments.
 #[inline]
 unsafe fn segments<'a>(list: *const ibv_sge, count: c_int) -> Result<&'a [Sge]> {
+    const { assert!(size_of::<Sge>() == size_of::<ibv_sge>()) };
     // SAFETY: the caller vouches for it, and `Sge` has the layout of `ibv_sge`.
     unsafe { array(list.cast(), fit(count, "num_sge")?, "sg_list") }
 }
