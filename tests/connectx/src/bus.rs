@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst, fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use bareverbs::provider::{read_shared, write_shared};
 use bareverbs_hal::Direction;
@@ -110,9 +111,10 @@ impl Bus {
 
     /// Reads a word of a doorbell record, all at once and before whatever it announces.
     pub(crate) fn record(&self, address: u64) -> Option<u32> {
-        // SAFETY: the word is mapped and aligned.
-        let word = unsafe { self.word::<AtomicU32>(address, false)?.as_ref() };
-        Some(u32::from_be(word.load(SeqCst)))
+        // SAFETY: the word is mapped and aligned. It may be read-only, which allows only a relaxed load.
+        let word = unsafe { self.word::<AtomicU32>(address, false)?.as_ref() }.load(Relaxed);
+        fence(SeqCst);
+        Some(u32::from_be(word))
     }
 
     /// Runs an atomic operation, and gives the old value.

@@ -104,7 +104,7 @@ fn reports_that_match_no_request_are_counted_and_give_no_buffer_back() {
     let mut rig = Rig::connected();
     let (qp, buffer) = (rig.ours.qp, rig.ours.buffer(8));
     rig.ours.post_send(qp, Request::send(buffer)).unwrap();
-    let (sent, (ring, _)) = (cq_entries(&mut rig)[0], cq_ring(&mut rig));
+    let (sent, (ring, entries)) = (cq_entries(&mut rig)[0], cq_ring(&mut rig));
     let changed = |at: usize, byte| {
         let mut entry = sent;
         // It is about the outstanding send, but for that byte.
@@ -115,7 +115,8 @@ fn reports_that_match_no_request_are_counted_and_give_no_buffer_back() {
     // never posted, and an unknown kind.
     let strays = [(61, 0), (61, 2), (35, 0xff), (57, 0xff), (63, 0x20), (63, 0x50)];
     for (position, (at, byte)) in (2..).zip(strays) {
-        // SAFETY: the ring has 128 entries, and nothing else runs.
+        assert!(position < entries);
+        // SAFETY: the ring has that entry, and nothing else runs.
         unsafe { ring.add(position).write_volatile(changed(at, byte)) };
     }
     assert!(rig.ours.take().is_none());
