@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use bareverbs_examples::kv::{Answer, Client, Server};
-use bareverbs_shim::{HostDevice, Options, SOFTWARE_ADAPTER};
+use bareverbs_shim::{HostDevice, Options};
 
 const USAGE: &str = "usage: kv DEVICE ADDRESS:PORT (serve | (get KEY | put KEY VALUE)...)";
 const SLOTS: u32 = 1024;
@@ -27,9 +27,7 @@ fn main() -> ExitCode {
 
 fn run(args: &[&str]) -> Outcome {
     let [name, address, words @ ..] = args else { return Err(USAGE.into()) };
-    // A kernel's device takes no link.
-    let options = if *name == SOFTWARE_ADAPTER { Options::from_env()? } else { Options::new() };
-    let (address, mut device) = (address.parse()?, options.open(*name)?);
+    let (address, mut device) = (address.parse()?, Options::from_env()?.open(*name)?);
     if words == ["serve"] { serve(&mut device, address) } else { ask(&mut device, address, words) }
 }
 

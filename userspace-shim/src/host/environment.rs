@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::process::Command;
 use std::{env, path};
 
-use super::open::Options;
+use super::open::{Options, Wiring};
 use crate::link::{LinkSpec, check_loss, start_joint_capture, station};
 
 const LINK: &str = "BAREVERBS_LINK";
@@ -27,6 +27,16 @@ impl Options {
     ///
     /// The adapter has a [link-local address](Self::with_link_local) too.
     ///
+    /// These options open any device, so a program needs no case for each kind. The kernel's devices
+    /// ignore the variables, and a [card](Self::open_vfio) takes only the address. A `with_` method
+    /// overrides its variable.
+    ///
+    /// ```no_run
+    /// let name = std::env::args().nth(1).unwrap_or("bareverbs0".into());
+    /// let device = bareverbs_shim::Options::from_env()?.open(name.as_str())?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// `InvalidInput`, with one line that names the variable at fault.
@@ -38,12 +48,14 @@ impl Options {
         let get = |name| get(name).filter(|value| !value.is_empty());
         let address = |text: &str| station(parse(text, "an IP address")?);
         let loss = |text: &str| check_loss(parse(text, "a number from 0 to 1")?);
-        let mut options = Self::new().with_link_local(true);
-        options.link = read(LINK, get(LINK).or(Some("shm".into())), str::parse::<LinkSpec>)?;
-        options.address = read(ADDRESS, get(ADDRESS), address)?;
-        (options.capture, options.joins_capture) = (get(CAPTURE).map(Into::into), true);
         let seed = read(SEED, get(SEED), |text| parse(text, "a whole number below 2^64"))?;
-        options.loss = read(LOSS, get(LOSS), loss)?.map(|loss| (loss, seed.unwrap_or(0)));
+        let mut options = Self::new().with_link_local(true);
+        options.inherited = Wiring {
+            link: read(LINK, get(LINK).or(Some("shm".into())), str::parse::<LinkSpec>)?,
+            address: read(ADDRESS, get(ADDRESS), address)?,
+            capture: get(CAPTURE).map(Into::into),
+            loss: read(LOSS, get(LOSS), loss)?.map(|loss| (loss, seed.unwrap_or(0))),
+        };
         Ok(options)
     }
 
@@ -56,16 +68,18 @@ impl Options {
     /// `InvalidInput` if the options do not suit the software adapter, and any from making the file.
     pub fn pass_to(&self, command: &mut Command) -> io::Result<()> {
         self.refuse_link_mtu()?;
-        station(self.station()?.1)?;
-        self.loss.map(|(loss, _)| check_loss(loss)).transpose()?;
-        let capture = self.capture.as_ref().map(path::absolute).transpose()?;
+        let wiring = self.wiring();
+        let (link, address) = wiring.station()?;
+        station(address)?;
+        wiring.loss.map(|(loss, _)| check_loss(loss)).transpose()?;
+        let capture = wiring.capture.as_ref().map(path::absolute).transpose()?;
         capture.as_deref().map(start_joint_capture).transpose()?;
         let variables: [(_, Option<OsString>); 5] = [
-            (LINK, Some(self.station()?.0.to_string().into())),
-            (ADDRESS, self.address.map(|address| address.to_string().into())),
+            (LINK, Some(link.to_string().into())),
+            (ADDRESS, wiring.address.map(|address| address.to_string().into())),
             (CAPTURE, capture.map(Into::into)),
-            (LOSS, self.loss.map(|(loss, _)| loss.to_string().into())),
-            (SEED, self.loss.map(|(_, seed)| seed.to_string().into())),
+            (LOSS, wiring.loss.map(|(loss, _)| loss.to_string().into())),
+            (SEED, wiring.loss.map(|(_, seed)| seed.to_string().into())),
         ];
         for (name, value) in variables {
             match value {
@@ -117,6 +131,19 @@ mod tests {
         sent.pass_to(&mut command).unwrap();
         let get = |name: &str| command.get_envs().find(|it| it.0 == name)?.1.map(Into::into);
         let got = Options::from_variables(get).unwrap();
-        assert_eq!((got.link, got.address, got.loss), (sent.link, sent.address, sent.loss));
+        assert_eq!(got.wiring(), sent.wiring());
+    }
+
+    #[test]
+    fn a_device_of_the_kernels_ignores_the_variables_but_not_the_program() {
+        let set = [(LINK, "udp"), (ADDRESS, "127.0.0.2"), (CAPTURE, "a.pcap"), (LOSS, "0.5")];
+        let get = |name: &str| set.iter().find(|it| it.0 == name).map(|it| it.1.into());
+        let options = Options::from_variables(get).unwrap();
+        options.suit_kernel_device("rxe0").unwrap();
+
+        let options = options.with_address([127, 0, 0, 3]);
+        assert_eq!(options.suit_kernel_device("rxe0").unwrap_err().kind(), ErrorKind::InvalidInput);
+        let Wiring { address, loss, .. } = options.wiring();
+        assert_eq!((address, loss), (Some([127, 0, 0, 3].into()), Some((0.5, 0))));
     }
 }

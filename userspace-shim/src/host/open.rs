@@ -94,16 +94,38 @@ impl DeviceInfo {
 #[derive(Clone, Debug)]
 pub struct Options {
     capacity: Capacity,
-    pub(super) link: Option<LinkSpec>,
-    pub(super) address: Option<IpAddr>,
-    pub(super) capture: Option<PathBuf>,
-    /// Whether the capture's file is shared with other processes.
-    pub(super) joins_capture: bool,
-    /// The probability, and the seed.
-    pub(super) loss: Option<(f64, u64)>,
+    /// What the program has set, which a device refuses if it has no use for it.
+    chosen: Wiring,
+    /// What the environment has set, which such a device ignores.
+    pub(super) inherited: Wiring,
     has_link_local: bool,
     ack_delay: Duration,
     link_mtu: Option<u16>,
+}
+
+/// How the software adapter reaches its peers.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Wiring {
+    pub(super) link: Option<LinkSpec>,
+    pub(super) address: Option<IpAddr>,
+    pub(super) capture: Option<PathBuf>,
+    /// The probability, and the seed.
+    pub(super) loss: Option<(f64, u64)>,
+}
+
+impl Wiring {
+    const UNSET: Self = Self { link: None, address: None, capture: None, loss: None };
+
+    /// The link, and the adapter's address there.
+    pub(super) fn station(&self) -> io::Result<(LinkSpec, IpAddr)> {
+        let spec = self.link.clone().unwrap_or_default();
+        let address = self.address.or(spec.uses_host_address().then_some(LOOPBACK));
+        let address = address.ok_or_else(|| {
+            let message = format!("the link {spec} needs an address: give a free one on it");
+            io::Error::new(ErrorKind::InvalidInput, message)
+        })?;
+        Ok((spec, address))
+    }
 }
 
 impl Options {
@@ -111,11 +133,8 @@ impl Options {
     pub const fn new() -> Self {
         Self {
             capacity: Capacity::host(),
-            link: None,
-            address: None,
-            capture: None,
-            joins_capture: false,
-            loss: None,
+            chosen: Wiring::UNSET,
+            inherited: Wiring::UNSET,
             has_link_local: false,
             ack_delay: Duration::ZERO,
             link_mtu: None,
@@ -132,7 +151,7 @@ impl Options {
     /// Sets the software adapter's link. Any but UDP and shared memory needs an address too.
     #[must_use]
     pub fn with_link(mut self, link: LinkSpec) -> Self {
-        self.link = Some(link);
+        self.chosen.link = Some(link);
         self
     }
 
@@ -140,21 +159,21 @@ impl Options {
     /// each open adapter needs its own; all of 127.0.0.0/8 will do.
     #[must_use]
     pub fn with_address(mut self, address: impl Into<IpAddr>) -> Self {
-        self.address = Some(address.into());
+        self.chosen.address = Some(address.into());
         self
     }
 
     /// Makes the software adapter write its frames to a new pcap file.
     #[must_use]
     pub fn with_capture(mut self, path: impl Into<PathBuf>) -> Self {
-        (self.capture, self.joins_capture) = (Some(path.into()), false);
+        self.chosen.capture = Some(path.into());
         self
     }
 
     /// Makes the software adapter's link [lose frames](crate::link::HostLink::with_loss).
     #[must_use]
     pub const fn with_loss(mut self, probability: f64, seed: u64) -> Self {
-        self.loss = Some((probability, seed));
+        self.chosen.loss = Some((probability, seed));
         self
     }
 
@@ -256,11 +275,11 @@ impl Options {
     pub fn open_vfio(&self, pci_address: &str) -> io::Result<HostDevice> {
         self.refuse_loss()?;
         let invalid = |why| Err(io::Error::new(ErrorKind::InvalidInput, why));
-        let address = match self.address {
-            _ if self.link.is_some() => {
+        let address = match self.wiring().address {
+            _ if self.chosen.link.is_some() => {
                 return invalid("a card has its own port, so it takes no link");
             }
-            _ if self.capture.is_some() => {
+            _ if self.chosen.capture.is_some() => {
                 return invalid(
                     "a card's traffic cannot be captured here: capture at the peer or the switch",
                 );
@@ -282,8 +301,9 @@ impl Options {
         self.link_mtu.map_or(Ok(()), |_| Err(io::Error::new(ErrorKind::InvalidInput, message)))
     }
 
-    fn suit_kernel_device(&self, name: &str) -> io::Result<()> {
-        if self.link.is_some() || self.address.is_some() || self.capture.is_some() {
+    pub(super) fn suit_kernel_device(&self, name: &str) -> io::Result<()> {
+        let Wiring { link, address, capture, .. } = &self.chosen;
+        if link.is_some() || address.is_some() || capture.is_some() {
             let message =
                 format!("{name} is the kernel's, so it takes no link, address or capture");
             return Err(io::Error::new(ErrorKind::InvalidInput, message));
@@ -293,34 +313,36 @@ impl Options {
 
     fn refuse_loss(&self) -> io::Result<()> {
         let message = "only the software adapter's link can lose frames on purpose";
-        self.loss.map_or(Ok(()), |_| Err(io::Error::new(ErrorKind::InvalidInput, message)))
+        self.chosen.loss.map_or(Ok(()), |_| Err(io::Error::new(ErrorKind::InvalidInput, message)))
     }
 
     fn software_adapter(&self) -> io::Result<DeviceInfo> {
-        let mac = mac_for(station(self.address.unwrap_or(LOOPBACK))?);
+        let mac = mac_for(station(self.wiring().address.unwrap_or(LOOPBACK))?);
         let guid = Guid::new(u64::from_be_bytes(mac.eui64()));
         Ok(DeviceInfo { name: SOFTWARE_ADAPTER.into(), guid })
     }
 
-    /// The software adapter's link, and its address there.
-    pub(super) fn station(&self) -> io::Result<(LinkSpec, IpAddr)> {
-        let spec = self.link.clone().unwrap_or_default();
-        let address = self.address.or(spec.uses_host_address().then_some(LOOPBACK));
-        let address = address.ok_or_else(|| {
-            let message = format!("the link {spec} needs an address: give a free one on it");
-            io::Error::new(ErrorKind::InvalidInput, message)
-        })?;
-        Ok((spec, address))
+    /// What the program has set, and otherwise what the environment has.
+    pub(super) fn wiring(&self) -> Wiring {
+        let (chosen, inherited) = (self.chosen.clone(), self.inherited.clone());
+        Wiring {
+            link: chosen.link.or(inherited.link),
+            address: chosen.address.or(inherited.address),
+            capture: chosen.capture.or(inherited.capture),
+            loss: chosen.loss.or(inherited.loss),
+        }
     }
 
     fn open_software_adapter(&self) -> io::Result<HostDevice> {
-        let (spec, address) = self.station()?;
+        let wiring = self.wiring();
+        let (spec, address) = wiring.station()?;
         let mut link = spec.open(address)?;
-        if let Some((probability, seed)) = self.loss {
+        if let Some((probability, seed)) = wiring.loss {
             link = link.with_loss(probability, seed)?;
         }
-        if let Some(path) = &self.capture {
-            link = if self.joins_capture {
+        if let Some(path) = &wiring.capture {
+            // Other processes have the same environment, and so share that file.
+            link = if self.chosen.capture.is_none() {
                 link.with_joint_capture(path)
             } else {
                 link.with_capture(path)
