@@ -8,7 +8,8 @@ use crate::queues::{Far, Parts, Poster};
 use crate::{Batch, Completion, Cq, Qp, Refused, Request, Result, Sink, Source, Status};
 
 /// A CQ and its QPs, which one core posts to and polls with no lock and without the device. From
-/// [`Device::detach_lane`](crate::Device::detach_lane), until [`Device::attach_lane`](crate::Device::attach_lane).
+/// [`Device::detach_lane`](crate::Device::detach_lane), until
+/// [`Device::attach_lane`](crate::Device::attach_lane).
 ///
 /// A lane that is dropped is attached by the device's next poll, with its requests and completions.
 /// One that is forgotten, or that outlives its device, leaks its queues and the tokens in them.

@@ -113,8 +113,8 @@ pub unsafe trait DataPath {
         unsupported("SRQs").map_err(|error| PostError::new(0, error))
     }
 
-    /// Asks for one [`Notice::Completion`](super::Notice::Completion) when the CQ gets what `arm` names. Arming an armed CQ
-    /// leaves it armed for whichever comes first.
+    /// Asks for one [`Notice::Completion`](super::Notice::Completion) when the CQ gets what `arm` names.
+    /// Arming an armed CQ leaves it armed for whichever comes first.
     fn arm_cq(&mut self, cq: Cq, arm: Arm) -> Result<()> {
         let _ = (cq, arm);
         unsupported("arming a CQ")

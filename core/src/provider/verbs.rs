@@ -52,8 +52,8 @@ pub type ProviderData = [u64; 8];
 /// - never start a request of a QP in `Sqe`, then or later;
 /// - keep the promises of [`reregister`](Self::reregister), [`deregister`](Self::deregister),
 ///   [`stop_qp`](Self::stop_qp) and [`destroy_srq`](Self::destroy_srq) whenever they succeed;
-/// - free, unmap and reuse nothing that a [`LanePath`](super::LanePath) can reach until it is attached again, even if
-///   the device fails or the provider is dropped;
+/// - free, unmap and reuse nothing that a [`LanePath`](super::LanePath) can reach until it is
+///   attached again, even if the device fails or the provider is dropped;
 /// - offer nothing through `&self` or its safe methods that breaks any of this, whatever handles they
 ///   are given, and keep to it after a panic in code that it calls, such as a link's.
 pub unsafe trait Provider: DataPath {

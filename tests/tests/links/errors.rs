@@ -83,7 +83,11 @@ fn no_link_takes_an_address_that_one_station_cannot_have() {
             }
         }
         for spec in ["udp", "packet", "xdp"] {
-            refused(open(spec, "::1"), Unsupported, "::1 is IPv6, which only the tap and qemu");
+            refused(
+                open(spec, "::1"),
+                Unsupported,
+                "::1 is IPv6, which only the shm, tap and qemu",
+            );
         }
         let (everyone, words) = (MacAddr::BROADCAST, "is a multicast address");
         refused(TapLink::open(None, everyone), InvalidInput, words);

@@ -182,7 +182,10 @@ impl Target {
             (None, None, Purpose::Inspect) => first_free(spare_loopbacks(Some(LOOPBACK)), open),
             (None, None, Purpose::Watch) => first_free(spare_loopbacks(None), open),
             (None, None, Purpose::Connect(peer)) => {
-                ensure!(peer.is_ipv4(), "{peer} is IPv6, which only the tap and qemu links carry");
+                ensure!(
+                    peer.is_ipv4(),
+                    "{peer} is IPv6, which only the shm, tap and qemu links carry"
+                );
                 match source_for(peer)? {
                     // The server is on this machine, and has that address to itself.
                     source if source.is_loopback() || source == peer => {

@@ -26,7 +26,7 @@ pub(crate) fn station(address: IpAddr) -> io::Result<IpAddr> {
 /// The same, for a link that asks the host about its addresses.
 pub(super) fn ipv4_station(address: IpAddr) -> io::Result<Ipv4Addr> {
     let IpAddr::V4(ip) = station(address)? else {
-        let message = format!("{address} is IPv6, which only the tap and qemu links carry");
+        let message = format!("{address} is IPv6, which only the shm, tap and qemu links carry");
         return Err(io::Error::new(ErrorKind::Unsupported, message));
     };
     Ok(ip)

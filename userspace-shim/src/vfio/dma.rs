@@ -124,8 +124,9 @@ fn explain(error: &io::Error) -> Error {
     }
 }
 
-// SAFETY: DMA is coherent on x86, and from Linux 5.19 on VFIO takes no device whose DMA is not. A mapping pins its pages, keeps each
-// byte's offset in them, and lasts until it is released. Allocated pages are a private `mmap`.
+// SAFETY: DMA is coherent on x86, and from Linux 5.19 on VFIO takes no device whose DMA is not.
+// A mapping pins its pages, keeps each byte's offset in them, and lasts until it is released.
+// Allocated pages are a private `mmap`.
 unsafe impl Dma for IommuDma {
     fn allocate(&mut self, pages: usize) -> Result<Mapped> {
         let len = pages.max(1).checked_mul(PAGE_SIZE).ok_or(NO_PAGES)?;
