@@ -59,6 +59,7 @@ mod agents;
 mod attr;
 mod buffer;
 mod cm;
+mod counter;
 mod device;
 mod endpoint;
 mod error;

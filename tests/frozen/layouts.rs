@@ -76,7 +76,7 @@ fn every_field_is_where_it_was() {
         capabilities 0, gid_table_len 4, max_message_size 8, bad_pkey_count 12, bad_qkey_count 16,
         pkey_table_len 20, lid 22, sm_lid 24, state 26, max_mtu 27, active_mtu 28, lmc 29,
         max_vls 30, sm_service_level 31, subnet_timeout 32, init_type_reply 33, active_width 34,
-        active_speed 35, physical_state 36, link_layer 37,
+        active_speed 35, physical_state 37, link_layer 38,
     }
     layout! { QpSizes[24]:
         send_depth 0, recv_depth 4, send_segments 8, recv_segments 12, max_inline 16,

@@ -4,8 +4,9 @@ use core::task::Waker;
 
 use super::inbox::{Arrival, Inbox};
 use super::outbox::Outbox;
-use super::post::{Post, count};
+use super::post::Post;
 use super::rmpp::{self, Packet, Reason};
+use crate::counter::count;
 use crate::error::ensure;
 use crate::mad::{AgentConfig, Datagram, Header, MAD_LEN, Oui, Patience, Received, TransactionId};
 use crate::{Arena, Error, Instant, MadAddress, Port, Result, Status};

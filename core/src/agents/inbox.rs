@@ -2,9 +2,10 @@
 
 use core::time::Duration;
 
-use super::post::{Post, count, is_same_peer};
+use super::post::{Post, is_same_peer};
 use super::rmpp::{self, PAYLOAD_LEN, Reason};
 use super::store::{Chain, Store};
+use crate::counter::count;
 use crate::mad::{Datagram, Header, MAD_LEN, Received};
 use crate::storage::{Block, Ring};
 use crate::{Arena, Instant, MadAddress, Result};

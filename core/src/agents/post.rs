@@ -36,7 +36,3 @@ pub(super) fn is_same_peer(one: &MadAddress, other: &MadAddress) -> bool {
         one.destination_lid() == other.destination_lid()
     }
 }
-
-pub(super) const fn count(counter: &mut u32) {
-    *counter = counter.saturating_add(1);
-}

@@ -4,8 +4,9 @@ use core::task::Waker;
 
 use super::agent::AgentRecord;
 use super::local;
-use super::post::{Post, count};
+use super::post::Post;
 use super::rmpp::{self, Packet};
+use crate::counter::count;
 use crate::mad::{Datagram, Header, MadCounters, MadStatus, Method};
 use crate::provider::Part;
 use crate::storage::Table;

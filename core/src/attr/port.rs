@@ -103,8 +103,9 @@ attributes! {
         init_type_reply, with_init_type_reply: u8;
         /// The code for its link's width.
         active_width, with_active_width: u8;
-        /// The code for its link's speed.
-        active_speed, with_active_speed: u8;
+        /// The code for its link's speed: a bit each for SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR and
+        /// XDR, from the lowest.
+        active_speed, with_active_speed: u16;
         /// The code for its physical state: 2 is polling, 3 is disabled and 5 is up.
         physical_state, with_physical_state: u8;
         /// What it is plugged into.

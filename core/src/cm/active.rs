@@ -5,11 +5,11 @@ use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use zerocopy::FromZeros;
 
 use super::connection::Connection;
-use super::manager::count;
 use super::message::{
     Body, CommId, IpHeader, Mad, Message, Packed, Path, Rej, Rep, Req, Rtu, fill,
 };
 use super::{Context, Manager};
+use crate::counter::count;
 use crate::error::ensure;
 use crate::{
     AddressVector, ConnectParams, Endpoint, EndpointKind, EndpointState, Error, Gid, Guid,

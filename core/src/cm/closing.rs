@@ -5,9 +5,10 @@ use core::time::Duration;
 use zerocopy::network_endian::U64;
 
 use super::connection::Holder;
-use super::manager::{count, is_from_peer};
+use super::manager::is_from_peer;
 use super::message::{Body, Drep, Dreq, Mad, Packed, Rej, Req};
 use super::{Context, Manager};
+use crate::counter::count;
 use crate::handle::DeviceId;
 use crate::{
     Endpoint, EndpointState, Error, Instant, MadAddress, Provider, RejectReason, Result, Status,

@@ -7,9 +7,10 @@ use zerocopy::network_endian::U64;
 
 use super::active::check_peer;
 use super::connection::Connection;
-use super::manager::{count, is_from_peer};
+use super::manager::is_from_peer;
 use super::message::{CommId, IpHeader, Mad, Packed, SidrRep, SidrReq, fill};
 use super::{Context, Manager};
+use crate::counter::count;
 use crate::error::ensure;
 use crate::provider::Part;
 use crate::queues::Attachment;

@@ -329,7 +329,3 @@ impl Manager {
 pub(super) fn is_from_peer(connection: &Connection, from: &MadAddress) -> bool {
     connection.peer() == Peer::at(&from.path())
 }
-
-pub(super) const fn count(counter: &mut u32) {
-    *counter = counter.saturating_add(1);
-}

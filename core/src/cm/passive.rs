@@ -6,9 +6,10 @@ use zerocopy::FromZeros;
 use zerocopy::network_endian::U64;
 
 use super::connection::{Connection, Holder, Peer, rejection};
-use super::manager::{ListenerRecord, count, is_from_peer};
+use super::manager::{ListenerRecord, is_from_peer};
 use super::message::{Body, CommId, Ids, Mad, Mra, Packed, Rej, Rep, Req, SidrRep, Subject, fill};
 use super::{Context, Manager};
+use crate::counter::count;
 use crate::error::ensure;
 use crate::handle::Handle;
 use crate::provider::Part;
@@ -304,7 +305,8 @@ impl Manager {
                 .endpoints
                 .insert(listener.owner(), |endpoint| Ok(Connection { holder, ..make(endpoint) }));
             if let (Ok(_), Ok(record)) = (inserted, self.listeners.get_mut(listener)) {
-                return count(&mut record.waiting);
+                record.waiting = record.waiting.saturating_add(1);
+                return;
             }
         }
         count(&mut self.counters.backlog_full);

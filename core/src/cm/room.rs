@@ -2,8 +2,8 @@
 
 use super::Manager;
 use super::connection::{Connection, Holder, Peer};
-use super::manager::count;
 use crate::Listener;
+use crate::counter::count;
 
 impl Manager {
     /// Frees a slot if there is none: that of an endpoint which nobody holds, or else that of a waiting

@@ -3,10 +3,10 @@
 use core::time::Duration;
 
 use super::connection::Holder;
-use super::manager::count;
 use super::message::{Ids, Mad, Message, Mra, Subject};
 use super::passive::MAX_CM_TIMEOUT;
 use super::{Context, Manager};
+use crate::counter::count;
 use crate::mad::{Class, Datagram, Header, Method};
 use crate::{
     AckTimeout, Endpoint, EndpointState, Error, Instant, MadAddress, Provider, RejectReason, Status,

@@ -247,11 +247,11 @@ impl defmt::Format for EndpointInfo {
 #[non_exhaustive]
 pub struct CmCounters {
     /// Of another partition, class, version, method or attribute, or with an impossible field.
-    pub unsupported: u32,
+    pub unsupported: u64,
     /// For no connection of ours, or from another address than its peer's.
-    pub unmatched: u32,
+    pub unmatched: u64,
     /// Repeats of messages that had already been acted on.
-    pub duplicates: u32,
+    pub duplicates: u64,
     /// Requests that found the backlog or the endpoint table full.
-    pub backlog_full: u32,
+    pub backlog_full: u64,
 }

@@ -6,7 +6,7 @@ use crate::{Agent, Cq, Listener, Port, Qp, Qpn, Srq};
 
 flags! {
     /// What has changed on a port, in the order in which it is reported.
-    pub struct PortEvents: u8 {
+    pub struct PortEvents: u16 {
         /// The device has failed.
         const FATAL = 1;
         /// The port went up or down.

@@ -39,13 +39,13 @@ pub enum Received {
 #[non_exhaustive]
 pub struct MadCounters {
     /// Requests that no agent takes. A get or a set among them was told so.
-    pub unsupported: u32,
+    pub unsupported: u64,
     /// Responses and parts of transfers that belong to nothing under way.
-    pub unmatched: u32,
+    pub unmatched: u64,
     /// Repeats of what had already come.
-    pub duplicates: u32,
+    pub duplicates: u64,
     /// Those that found their agent full.
-    pub no_room: u32,
+    pub no_room: u64,
     /// Those that broke the rules of RMPP, and transfers whose sender fell silent.
-    pub broken: u32,
+    pub broken: u64,
 }

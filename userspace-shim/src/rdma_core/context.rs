@@ -172,7 +172,7 @@ impl Context {
             .with_subnet_timeout(c.subnet_timeout)
             .with_init_type_reply(c.init_type_reply)
             .with_active_width(c.active_width)
-            .with_active_speed(c.active_speed)
+            .with_active_speed(c.active_speed.into())
             .with_physical_state(c.phys_state)
             .with_link_layer(LinkLayer::from_code(c.link_layer));
         let attr = mtu(c.max_mtu).map_or(attr, |mtu| attr.with_max_mtu(mtu));

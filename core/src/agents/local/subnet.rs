@@ -13,6 +13,8 @@ const POLLING: u8 = 2;
 const DISABLED: u8 = 3;
 /// The code for QDR, the fastest speed that is not an extended one.
 const FASTEST_PLAIN_SPEED: u8 = 4;
+/// That for NDR, the fastest that the extended field has.
+const FASTEST_EXTENDED_SPEED: u8 = 128;
 
 pub(super) fn answer<P: Provider + ?Sized>(
     provider: &mut P,
@@ -102,7 +104,8 @@ fn port_info<P: Provider + ?Sized>(provider: &P, port: Port) -> Result<PortInfo>
         LinkLayer::Ethernet => Gid::link_local(Guid::new(0)),
         _ => provider.query_gid(port, 0)?,
     };
-    let (width, speed) = (attr.active_width(), attr.active_speed().min(FASTEST_PLAIN_SPEED));
+    let code = u8::try_from(attr.active_speed()).unwrap_or(FASTEST_EXTENDED_SPEED);
+    let (width, speed) = (attr.active_width(), code.min(FASTEST_PLAIN_SPEED));
     let count = |count: u32| u16::try_from(count).unwrap_or(u16::MAX);
     let info = PortInfo::ZERO
         .with_gid_prefix(first_gid.prefix())
@@ -115,7 +118,7 @@ fn port_info<P: Provider + ?Sized>(provider: &P, port: Port) -> Result<PortInfo>
         .with_supported_speeds(speed)
         .with_enabled_speeds(speed)
         .with_active_speed(speed)
-        .with_active_extended_speed(attr.active_speed() >> 4)
+        .with_active_extended_speed(code >> 4)
         .with_state(attr.state())
         .with_physical_state(attr.physical_state())
         .with_link_down_state(POLLING)

@@ -33,6 +33,11 @@ impl NodeType {
             _ => Self::Unknown,
         }
     }
+
+    /// The code.
+    pub const fn code(self) -> u8 {
+        self as u8
+    }
 }
 
 bits!(NodeType, u8, |raw| NodeType::from_code(raw), |value| value;);

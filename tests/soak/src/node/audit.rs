@@ -27,7 +27,7 @@ impl Node {
         self.tally.add(Count::Rnr, counters.rnr_naks_received);
         self.tally.add(Count::Cnp, counters.cnps_received);
         self.tally.add(Count::Timeout, counters.timeouts);
-        self.tally.add(Count::FullBacklog, self.device.cm_counters().backlog_full.into());
+        self.tally.add(Count::FullBacklog, self.device.cm_counters().backlog_full);
 
         let Self { device, arena, free_bytes: [unused, opened], estate, .. } = self;
         let free = arena.free_bytes();

@@ -15,7 +15,7 @@ use crate::world::World;
 #[derive(Default)]
 pub(super) struct Handshake {
     /// The requests that the listening node had dropped for want of room, before this one.
-    dropped: u32,
+    dropped: u64,
     /// The second end has turned the request away.
     is_refused: bool,
     /// The end that waits for the answer to its disconnect.

@@ -73,7 +73,8 @@ fn port_attr(port: u8) -> Result<ibv_port_attr> {
         pkey_tbl_len: attr.pkey_table_len(),
         max_vl_num: attr.max_vls(),
         active_width: attr.active_width(),
-        active_speed: attr.active_speed(),
+        // The field ends at NDR.
+        active_speed: attr.active_speed().try_into().unwrap_or(1 << 7),
         phys_state: attr.physical_state(),
         link_layer: attr.link_layer().code(),
         // IBV_QPF_GRH_REQUIRED

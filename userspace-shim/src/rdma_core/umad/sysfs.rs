@@ -44,12 +44,12 @@ impl Sysfs {
     }
 
     /// The codes for a link's width and speed, as libibverbs has them.
-    pub(super) fn width_and_speed(&self, port: Port) -> Option<(u8, u8)> {
+    pub(super) fn width_and_speed(&self, port: Port) -> Option<(u8, u16)> {
         // Such as "100 Gb/sec (4X EDR)".
         let rate = self.read(&format!("ports/{port}/rate"))?;
         let (lanes, speed) = rate.split_once('(')?.1.trim_end_matches(')').split_once('X')?;
         let width = ["1", "4", "8", "12", "2"].iter().position(|&it| it == lanes)?;
-        let speeds = ["SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR"];
+        let speeds = ["SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"];
         let speed =
             speeds.iter().position(|&it| it == speed.trim()).or(speed.is_empty().then_some(0));
         Some((1 << width, speed.map_or(0, |speed| 1 << speed)))

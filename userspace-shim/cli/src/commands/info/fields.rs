@@ -1,5 +1,7 @@
 //! Attributes under the names, and in the forms, that `ibv_devinfo` gives them.
 
+use std::fmt::Display;
+
 use bareverbs::{Atomicity, DeviceAttr, LinkLayer, Mtu, PortAttr, PortState};
 use serde_json::Value;
 
@@ -29,11 +31,11 @@ fn hex(name: &'static str, value: impl Into<u64>, digits: usize) -> Field {
 }
 
 /// A code with its meaning. JSON has only the meaning.
-fn coded(name: &'static str, meaning: &str, code: u8) -> Field {
+fn coded(name: &'static str, meaning: &str, code: impl Display) -> Field {
     Field { name, text: format!("{meaning} ({code})"), value: meaning.into() }
 }
 
-fn looked_up(name: &'static str, meanings: &[(u8, &str)], code: u8) -> Field {
+fn looked_up<T: Display + PartialEq>(name: &'static str, meanings: &[(T, &str)], code: T) -> Field {
     let meaning = meanings.iter().find(|(known, _)| *known == code);
     coded(name, meaning.map_or(INVALID, |(_, meaning)| meaning), code)
 }
@@ -120,7 +122,7 @@ pub(super) fn port(attr: &PortAttr) -> Vec<Field> {
 
 const LANES: [(u8, &str); 5] = [(1, "1"), (2, "2"), (3, "4"), (4, "8"), (5, "15")];
 const WIDTHS: [(u8, &str); 5] = [(1, "1X"), (2, "4X"), (4, "8X"), (8, "12X"), (16, "2X")];
-const SPEEDS: [(u8, &str); 8] = [
+const SPEEDS: [(u16, &str); 9] = [
     (1, "2.5 Gbps"),
     (2, "5.0 Gbps"),
     (4, "10.0 Gbps"),
@@ -129,6 +131,7 @@ const SPEEDS: [(u8, &str); 8] = [
     (32, "25.0 Gbps"),
     (64, "50.0 Gbps"),
     (128, "100.0 Gbps"),
+    (256, "200.0 Gbps"),
 ];
 const PHYSICAL_STATES: [(u8, &str); 7] = [
     (1, "SLEEP"),
