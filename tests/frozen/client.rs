@@ -8,6 +8,7 @@ mod codes;
 #[cfg(target_os = "linux")]
 mod host;
 mod layouts;
+mod lifetimes;
 mod provider;
 mod threads;
 mod verbs;

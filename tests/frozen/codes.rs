@@ -1,9 +1,14 @@
-//! The numbers behind statuses, enums and flags, which programs store and send.
+//! The numbers behind statuses, enums, flags and constants, which programs store and send.
 
+use bareverbs::mad::perf::CounterMask;
+use bareverbs::mad::sa::{MemberMask, NodeMask, PathMask, SaMad};
+use bareverbs::mad::smp::NodeType;
+use bareverbs::mad::{Attribute, Class, Header, MadStatus, Method, Payload, perf, sa, smp};
+use bareverbs::raw::SendFlags;
 use bareverbs::{
-    Access, Atomicity, Capabilities, CompletionFlags, DeviceMask, LinkLayer, MigrationState, Mtu,
-    Opcode, PortCapabilities, PortEvents, PortMask, PortState, QpMask, QpState, QpType, Status,
-    WindowType,
+    Access, AckTimeout, Atomicity, Capabilities, CompletionFlags, DeviceMask, Lid, LinkLayer,
+    MigrationState, Mtu, Opcode, Pkey, Port, PortCapabilities, PortEvents, PortMask, PortState,
+    Qkey, QpMask, QpState, QpType, Qpn, RejectReason, RnrDelay, Status, WindowType,
 };
 
 macro_rules! values {
@@ -40,6 +45,7 @@ fn every_code_is_what_it_was() {
         Migrated 0, Rearm 1, Armed 2,
     }
     values! { Mtu.code: B256 1, B512 2, B1024 3, B2048 4, B4096 5, }
+    values! { NodeType.code: Adapter 1, Switch 2, Router 3, }
     values! { Status.code:
         Success 0x0000_0000, Timeout 0x0000_0102, Pending 0x0000_0103, BufferOverflow 0x8000_0005,
         Busy 0x8000_0011, NoMoreEntries 0x8000_001A, Unsuccessful 0xC000_0001,
@@ -104,5 +110,78 @@ fn every_flag_is_what_it_was() {
     values! { PortEvents.bits:
         FATAL 1, STATE 1 << 1, SM 1 << 2, LID 1 << 3, GID 1 << 4, PKEY 1 << 5,
     }
+    values! { SendFlags.bits:
+        FENCE 1, SIGNALED 1 << 1, SOLICITED 1 << 2,
+    }
+    values! { CounterMask.bits:
+        SYMBOL_ERRORS 1, LINK_RECOVERIES 1 << 1, LINK_DOWNS 1 << 2, RECEIVE_ERRORS 1 << 3,
+        REMOTE_ERRORS 1 << 4, RELAY_ERRORS 1 << 5, SEND_DISCARDS 1 << 6,
+        SEND_CONSTRAINT_ERRORS 1 << 7, RECEIVE_CONSTRAINT_ERRORS 1 << 8,
+        LINK_INTEGRITY_ERRORS 1 << 9, BUFFER_OVERRUNS 1 << 10, DROPPED_SMPS 1 << 11,
+        SENT_WORDS 1 << 12, RECEIVED_WORDS 1 << 13, SENT_PACKETS 1 << 14, RECEIVED_PACKETS 1 << 15,
+    }
+    values! { MemberMask.bits:
+        GROUP 1, MEMBER 1 << 1, QKEY 1 << 2, LID 1 << 3, MTU_SELECTOR 1 << 4, MTU 1 << 5,
+        TRAFFIC_CLASS 1 << 6, PKEY 1 << 7, RATE_SELECTOR 1 << 8, RATE 1 << 9,
+        LIFETIME_SELECTOR 1 << 10, LIFETIME 1 << 11, SERVICE_LEVEL 1 << 12, FLOW_LABEL 1 << 13,
+        HOP_LIMIT 1 << 14, SCOPE 1 << 15, JOIN_STATE 1 << 16, IS_PROXY 1 << 17,
+    }
+    values! { NodeMask.bits:
+        LID 1, NODE_TYPE 1 << 4, PORT_COUNT 1 << 5, SYSTEM_IMAGE_GUID 1 << 6, NODE_GUID 1 << 7,
+        PORT_GUID 1 << 8, PKEY_TABLE_LEN 1 << 9, DEVICE_ID 1 << 10, REVISION 1 << 11,
+        LOCAL_PORT 1 << 12, VENDOR 1 << 13, DESCRIPTION 1 << 14,
+    }
+    values! { PathMask.bits:
+        SERVICE_ID 0b11, DESTINATION 1 << 2, SOURCE 1 << 3, DESTINATION_LID 1 << 4,
+        SOURCE_LID 1 << 5, FLOW_LABEL 1 << 8, HOP_LIMIT 1 << 9, TRAFFIC_CLASS 1 << 10,
+        IS_REVERSIBLE 1 << 11, PATH_COUNT 1 << 12, PKEY 1 << 13, QOS_CLASS 1 << 14,
+        SERVICE_LEVEL 1 << 15, MTU_SELECTOR 1 << 16, MTU 1 << 17, RATE_SELECTOR 1 << 18,
+        RATE 1 << 19, LIFETIME_SELECTOR 1 << 20, LIFETIME 1 << 21, PREFERENCE 1 << 22,
+    }
     assert_eq!(<Access as bitflags::Flags>::from_name("REMOTE_READ"), Some(Access::REMOTE_READ));
+}
+
+#[test]
+fn every_constant_is_what_it_was() {
+    values! { Lid.get: PERMISSIVE 0xffff, }
+    values! { Qpn.get: SMI 0, GSI 1, MAX 0xff_ffff, MULTICAST 0xff_ffff, }
+    values! { Qkey.get: OWN 1 << 31, DEFAULT 0x0123_4567, GSI 0x8001_0000, }
+    values! { Pkey.get: DEFAULT 0xffff, }
+    values! { Port.get: FIRST 1, }
+    values! { AckTimeout.get: NEVER 0, DEFAULT 17, }
+    values! { RnrDelay.get: DEFAULT 12, }
+    values! { RejectReason.get:
+        NO_RESOURCES 3, TIMEOUT 4, NO_LISTENER 8, INVALID_TRANSPORT 9, STALE_CONNECTION 10,
+        INVALID_GID 12, INVALID_MTU 26, CONSUMER 28,
+    }
+    values! { Class.get:
+        SUBNET 0x01, ADMINISTRATION 0x03, PERFORMANCE 0x04, CONNECTION 0x07, SUBNET_DIRECTED 0x81,
+    }
+    values! { Method.get:
+        GET 0x01, SET 0x02, SEND 0x03, TRAP 0x05, REPORT 0x06, TRAP_REPRESS 0x07, GET_TABLE 0x12,
+        DELETE 0x15, GET_RESPONSE 0x81,
+    }
+    values! { Attribute.get: CLASS_PORT_INFO 0x0001, }
+    values! { MadStatus.get:
+        SUCCESS 0, BUSY 1, BAD_VERSION 1 << 2, UNSUPPORTED_METHOD 2 << 2,
+        UNSUPPORTED_ATTRIBUTE 3 << 2, INVALID_FIELD 7 << 2,
+    }
+    values! { SaMad.get: NO_RECORDS 3 << 8, TOO_MANY_RECORDS 4 << 8, }
+    assert_eq!((Header::LEN, smp::GuidInfo::LEN, smp::PkeyTable::LEN), (24, 8, 32));
+    assert_eq!(Access::REMOTE.bits(), 0b1110);
+}
+
+#[test]
+fn every_attribute_has_the_id_that_it_had() {
+    macro_rules! ids {
+        ($($payload:ty = $id:literal,)*) => {
+            $(assert_eq!(<$payload as Payload>::ATTRIBUTE.get(), $id, stringify!($payload));)*
+        };
+    }
+    ids! {
+        smp::NodeDescription = 0x10, smp::NodeInfo = 0x11, smp::GuidInfo = 0x14,
+        smp::PortInfo = 0x15, smp::PkeyTable = 0x16,
+        perf::ClassPortInfo = 0x01, perf::PortCounters = 0x12, perf::ExtendedCounters = 0x1d,
+        sa::NodeRecord = 0x11, sa::PathRecord = 0x35, sa::MemberRecord = 0x38,
+    }
 }

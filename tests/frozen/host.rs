@@ -8,7 +8,7 @@ use std::time::Duration;
 use bareverbs::{Capacity, ConnectParams, Device, Inline, QpConfig, QpSizes, Refused, Request};
 use bareverbs_hal::Link;
 use bareverbs_shim::link::{
-    Capture, HostLink, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, XdpLink,
+    Capture, HostLink, LinkSpec, PacketLink, QemuLink, ShmLink, TapLink, UdpLink, XdpLink,
 };
 use bareverbs_shim::rdma_core::{self, RdmaCore, umad};
 use bareverbs_shim::{AnyDevice, HostDevice, Options, SOFTWARE_ADAPTER, ThreadedDevice};
@@ -40,6 +40,15 @@ fn on_a_machine_with_cards() -> io::Result<(Vec<HostDevice>, Vec<(Device<RdmaCor
     let bare = rdma_core::devices()?.into_iter();
     let bare = bare.map(|listed| rdma_core::open(listed.name(), &Capacity::host()));
     Ok((devices, bare.collect::<io::Result<_>>()?))
+}
+
+#[test]
+fn every_link_has_the_name_that_it_had() {
+    let names = "shm shm:lab udp udp:4792 tap tap:tap0 packet packet:eth0 xdp xdp:eth0 xdp:eth0,1 \
+        qemu:ours,theirs qemu:ours,theirs,4200";
+    for name in names.split(' ') {
+        assert!(name.parse::<LinkSpec>().is_ok(), "{name}");
+    }
 }
 
 #[test]

@@ -35,8 +35,24 @@ const _: () = {
     is_send::<(Node, Device<ConnectX<MmioHca, DirectDma, crate::board::Slot>>)>();
 };
 
-fn a_future_can_be_spawned(device: &Shared<Adapter<SimLink>>, cq: Cq) -> impl Send {
-    (device.completion(cq), device.event())
+fn a_future_can_be_spawned(
+    device: &Shared<Adapter<SimLink>>,
+    (cq, listener, endpoint): (Cq, Listener, Endpoint),
+    (agent, into): (Agent, &mut [u8]),
+) -> impl Send {
+    let of_endpoints =
+        (device.request(listener), device.connected(endpoint), device.disconnected(endpoint));
+    (device.completion(cq), device.event(), device.mad(agent, into), of_endpoints)
+}
+
+fn an_iterator_can_be_held_across_an_await(
+    node: &mut Node,
+    (cq, lane, done): (Cq, &Lane, &mut Completion),
+) {
+    fn held(_: impl Iterator + Send) {}
+    held(node.completions(cq));
+    held(lane.qps());
+    held(done.take_segments());
 }
 
 #[derive(Default)]
