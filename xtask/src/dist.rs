@@ -109,6 +109,13 @@ impl Dist {
     }
 }
 
+/// What the libraries are linked to export, such as `libibverbs.so.1 ibv_open_device@IBVERBS_1.1`.
+pub(crate) fn exports(sh: &Shell) -> Result<Vec<String>> {
+    let list = sh.read_file(SYMBOLS)?;
+    let symbols = parse(&list).context(SYMBOLS)?.into_iter();
+    Ok(symbols.map(|it| format!("{} {}@{}", it.library, it.name, it.version)).collect())
+}
+
 fn parse(list: &str) -> Result<Vec<Symbol<'_>>> {
     let (mut symbols, mut heading) = (Vec::new(), "");
     for line in list.lines().filter(|line| !line.starts_with('#')) {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+use serde_json::{Map, Value};
 use xshell::{Shell, cmd};
 
 /// By the name of their target.
@@ -14,7 +15,7 @@ pub(crate) struct Project {
     root: PathBuf,
     /// Cargo's target directory, which need not be inside the checkout.
     pub(crate) target: PathBuf,
-    packages: serde_json::Value,
+    packages: Value,
     /// Set once everything has been built.
     tests: OnceLock<TestPrograms>,
 }
@@ -23,7 +24,7 @@ impl Project {
     pub(crate) fn locate() -> Result<Self> {
         let sh = Shell::new()?;
         let metadata = cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?;
-        let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+        let metadata: Value = serde_json::from_str(&metadata)?;
         let path = |key: &str| {
             let path = metadata[key].as_str().map(PathBuf::from);
             path.with_context(|| format!("cargo metadata gave no {key}"))
@@ -39,9 +40,14 @@ impl Project {
 
     /// The names of a member's features.
     pub(crate) fn features(&self, package: &str) -> Result<Vec<String>> {
+        Ok(self.feature_table(package)?.keys().cloned().collect())
+    }
+
+    /// What each of a member's features turns on.
+    pub(crate) fn feature_table(&self, package: &str) -> Result<&Map<String, Value>> {
         let found = self.packages.as_array().into_iter().flatten().find(|p| p["name"] == package);
         let features = found.and_then(|found| found["features"].as_object());
-        Ok(features.with_context(|| format!("no package {package}"))?.keys().cloned().collect())
+        features.with_context(|| format!("no package {package}"))
     }
 
     /// The names of the published members that are libraries.
@@ -61,7 +67,7 @@ impl Project {
         let build = cmd!(sh, "cargo build --workspace --lib --bins --tests --examples");
         let messages = build.arg("--message-format=json-render-diagnostics").read()?;
         let tests = messages.lines().filter_map(|line| {
-            let message: serde_json::Value = serde_json::from_str(line).ok()?;
+            let message: Value = serde_json::from_str(line).ok()?;
             let (name, path) =
                 (message["target"]["name"].as_str()?, message["executable"].as_str()?);
             (message["profile"]["test"] == true).then(|| (name.to_owned(), path.into()))

@@ -55,12 +55,12 @@ impl Syntax<'_> {
         let summary = &self.paths[id.to_string()];
         match list(&summary["path"]).map(text).collect::<Vec<_>>()[..] {
             [.., name] if summary["crate_id"] == 0 => format!("private::{name}"),
-            [_, "io" | "fmt", .., name @ ("Result" | "Error")] => {
-                format!("{}::{name}", text(&summary["path"][1]))
-            }
-            ["core" | "alloc" | "std", .., name] => name.to_owned(),
-            [root, .., name] if root.starts_with("bareverbs") => name.to_owned(),
-            [root, .., name] => format!("{root}::{name}"),
+            // These names mean something else without their module.
+            [_, module @ ("io" | "fmt"), .., name @ ("Result" | "Error" | "Write")]
+            | ["std", module @ "time", name @ "Instant"]
+            | ["std", "os", module, .., name @ "SocketAddr"] => format!("{module}::{name}"),
+            ["core" | "alloc" | "std" | "bareverbs", .., name] => name.to_owned(),
+            [root, .., name] => format!("{}::{name}", root.trim_start_matches("bareverbs_")),
             _ => "private::_".to_owned(),
         }
     }
