@@ -4,6 +4,8 @@
 
 mod card;
 mod commands;
+#[cfg(test)]
+mod flags;
 mod interrupt;
 mod link;
 mod managed;
