@@ -56,6 +56,7 @@ pub(super) fn destination(
     let is_carried = ethernet.ether_type == Ethernet::IPV4
         && ip == Ipv4 { traffic_class, total_len, hop_limit, checksum, ..plain }
         && usize::from(total_len) == size_of::<Ipv4>() + size_of::<Udp>() + len
+        && usize::from(udp.len) == size_of::<Udp>() + len
         && udp.source_port == own.port()
         && udp.destination_port == Udp::ROCE_PORT
         && !peer.is_multicast();
@@ -92,4 +93,36 @@ pub(super) fn answer_arp(frame: [u8; HEADROOM]) -> Option<[u8; HEADROOM]> {
     };
     let is_request = asked.ethernet.ether_type == Ethernet::ARP && asked.operation == ARP_REQUEST;
     is_request.then_some(transmute!(answer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The two MAC addresses, and the fields that the ICRC leaves out: the traffic class, the hop limit
+    /// and both checksums.
+    const fn is_variant(at: usize) -> bool {
+        matches!(at, 0..12 | 15 | 22 | 24 | 25 | 40 | 41)
+    }
+
+    #[test]
+    fn a_frame_is_carried_only_if_the_peer_makes_up_all_that_its_icrc_covers() {
+        let own = SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 1), 4791);
+        let from = Remote { address: own, traffic_class: 0 };
+        let sound = headers(from, Ipv4Addr::new(192, 0, 2, 2), 100);
+        for (at, value) in (0..HEADROOM).flat_map(|at| (0..=u8::MAX).map(move |value| (at, value)))
+        {
+            let mut sent = sound;
+            sent[at] = value;
+            let Some(to) = destination(own, sent, 100) else {
+                assert!(sent != sound && !is_variant(at), "{value} at {at} is refused");
+                continue;
+            };
+            let made_up = headers(from, *to.address.ip(), 100);
+            assert!(
+                (0..HEADROOM).all(|at| is_variant(at) || made_up[at] == sent[at]),
+                "{value} at {at}"
+            );
+        }
+    }
 }
