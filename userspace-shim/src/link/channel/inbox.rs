@@ -115,3 +115,34 @@ impl Inbox {
         &mut self.bytes[place.start - HEADROOM..place.end]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every length of message, to well past its buffer, joined from datagrams of every length.
+    #[test]
+    fn each_datagram_is_taken_whole_from_its_own_buffer_or_counted() {
+        let mut inbox = Inbox::new(4..=20, 50);
+        let room = inbox.stride - GAP;
+        for len in 0..3 * room {
+            for segment in len.min(1)..=len {
+                inbox.arrivals.fill(Arrival { segment, ..Arrival::single(len) });
+                inbox.unread = 0..BATCH;
+                let (mut places, mut drops) = (Vec::new(), LinkDrops::default());
+                places
+                    .extend(std::iter::from_fn(|| inbox.take(&mut drops)).map(|(place, _)| place));
+
+                let starts = (0..len.max(1)).step_by(segment.max(1));
+                let datagrams = starts.map(|start| start..len.min(start + segment));
+                let sound =
+                    datagrams.clone().filter(|it| (4..=20).contains(&it.len()) && it.end <= room);
+                let buffers = (0..BATCH).map(|buffer| buffer * inbox.stride + GAP);
+                let expected =
+                    buffers.flat_map(|at| sound.clone().map(move |it| at + it.start..at + it.end));
+                assert_eq!(places, Vec::from_iter(expected), "{len} bytes in parts of {segment}");
+                assert_eq!(drops.total(), (BATCH * datagrams.count() - places.len()) as u64);
+            }
+        }
+    }
+}

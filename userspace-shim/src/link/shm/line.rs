@@ -110,3 +110,74 @@ impl Line {
         let _ = net::shutdown(&self.0, Shutdown::Both);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+    use std::time::Duration;
+
+    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, ftruncate, memfd_create};
+
+    use super::*;
+
+    /// The seat that a caller gets by sending this.
+    fn greet(bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<Seat, Errno> {
+        let (caller, own) =
+            net::socketpair(AddressFamily::UNIX, SocketType::STREAM, FLAGS, None).unwrap();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(8))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        assert!(files.is_empty() || control.push(SendAncillaryMessage::ScmRights(files)));
+        net::sendmsg(&caller, &[IoSlice::new(bytes)], &mut control, QUIETLY).unwrap();
+        Line(own).greeting().map(|(seat, _)| seat)
+    }
+
+    #[test]
+    fn a_greeting_has_this_version_a_seat_and_a_ring() {
+        let (_writer, ring) = Writer::new().unwrap();
+        for first in 0..=u8::MAX {
+            for (len, has_ring) in (0..=3).flat_map(|len| [(len, false), (len, true)]) {
+                let files = Vec::from_iter(has_ring.then(|| ring.as_fd()));
+                let expected = match (len, first, has_ring) {
+                    (0, ..) => Err(Errno::AGAIN),
+                    // Any further byte is a signal.
+                    (2.., VERSION, true) => Ok(Seat(7)),
+                    _ => Err(Errno::PROTO),
+                };
+                assert_eq!(greet(&[first, 7, 0][..len], &files), expected, "{len} from {first}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_ring_is_writable_memory_of_its_size_that_cannot_shrink() {
+        let len = fstat(Writer::new().unwrap().1).unwrap().st_size.cast_unsigned();
+        let seals = [SealFlags::empty(), SealFlags::SHRINK, SealFlags::SHRINK | SealFlags::WRITE];
+        for size in [0, len - 1, len, len + 1] {
+            for seal in seals {
+                let file =
+                    memfd_create("ring", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).unwrap();
+                ftruncate(&file, size).and_then(|()| fcntl_add_seals(&file, seal)).unwrap();
+                let is_sound = (size, seal) == (len, SealFlags::SHRINK);
+                assert_eq!(
+                    greet(&[VERSION, 7], &[file.as_fd()]).is_ok(),
+                    is_sound,
+                    "{size}, {seal:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn no_descriptor_of_a_greeting_is_kept() {
+        let (_writer, ring) = Writer::new().unwrap();
+        for (count, has_ring) in (1..8).flat_map(|count| [(count, false), (count, true)]) {
+            let (watcher, passed) = UnixStream::pair().unwrap();
+            let mut files = Vec::from_iter(has_ring.then(|| ring.as_fd()));
+            files.extend(vec![passed.as_fd(); count]);
+            assert_eq!(greet(&[VERSION, 7], &files).is_ok(), has_ring);
+            drop(passed);
+            watcher.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+            assert_eq!(rustix::io::read(&watcher, &mut [0]), Ok(0), "one of {count} is still open");
+        }
+    }
+}

@@ -144,3 +144,54 @@ fn open(frame: &[u8]) -> Option<(MacAddr, Option<Packet<'_>>)> {
     };
     Some((ethernet.destination, packet()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, SocketAddrV4};
+
+    use bareverbs::mad::{Attribute, MAD_LEN};
+    use zerocopy::IntoBytes;
+
+    use super::*;
+    use crate::link::ethernet::mac_for;
+    use crate::link::shm::directory::Directory;
+    use crate::link::sys::batch::Remote;
+    use crate::link::tunnel;
+
+    /// A raw Ethernet QP can send any bytes.
+    #[test]
+    fn a_mad_that_is_cut_or_damaged_anywhere_still_goes_to_its_card_alone() {
+        let (parent, ip) = (tempfile::tempdir().unwrap(), Ipv4Addr::new(192, 0, 2, 2));
+        let directory = Directory::open(parent.path()).unwrap();
+        let [own, peer, other] =
+            [1, 2, 3].map(|seat| Claims::new(&directory, "test", seat).unwrap().unwrap());
+        assert!(peer.take(Topic::Members(mac_for(ip)), 2));
+        assert!(other.take(Topic::Members(mac_for([192, 0, 2, 3])), 3));
+        let mut router = Router::new(mac_for([192, 0, 2, 1]));
+        let mut route = |frame: &[u8]| {
+            let mut seats = Vec::new();
+            router.route(&own, frame, &mut seats);
+            seats
+        };
+
+        let from = Remote { address: SocketAddrV4::new(ip, 4791), traffic_class: 0 };
+        let below =
+            [&tunnel::headers(from, ip, 0)[..], &[0, 0, 0, 0, 0, 0, 0, 1], &[0; 12]].concat();
+        let cm = (0x10..=0x18).map(|kind| (Class::CONNECTION, Method::SEND, kind));
+        let others = [Method::GET, Method::GET.response()].map(|it| (Class::new(0x30), it, 1));
+        for (class, method, attribute) in cm.chain(others) {
+            let header = Header::new(class, 2, method, Attribute::new(attribute));
+            let mut frame = [&below, header.as_bytes()].concat();
+            frame.resize(below.len() + MAD_LEN, 0);
+            for len in size_of::<Ethernet>()..=frame.len() {
+                assert_eq!(route(&frame[..len]), [peer.seat], "{len} bytes of {header:?}");
+            }
+            for (at, value) in (below.len()..below.len() + 40).flat_map(|at| [(at, 3), (at, 0xff)])
+            {
+                let mut damaged = frame.clone();
+                damaged[at] = value;
+                assert_eq!(route(&damaged), [peer.seat], "{value} at {at} of {header:?}");
+            }
+        }
+    }
+}
