@@ -18,10 +18,14 @@ pub enum CommandFault {
 /// Gives the entries that the card writes in place of one.
 pub(crate) type Forgery = Box<dyn FnOnce([u8; 64]) -> Vec<[u8; 64]> + Send>;
 
+/// Changes the reply to a command with an opcode.
+pub(crate) type ReplyForgery = Box<dyn FnMut(u16, &mut [u8]) + Send>;
+
 #[derive(Default)]
 pub(crate) struct Faults {
     /// Each is for one command: the next with its opcode, after skipping as many as it says.
     pub(crate) commands: Vec<(Option<u16>, usize, CommandFault)>,
+    pub(crate) replies: Option<ReplyForgery>,
     /// The syndrome for the next WQE of any QP.
     pub(crate) wqe: Option<u8>,
     /// Each is for one entry, in order.

@@ -158,13 +158,19 @@ impl<L: Link> Model<L> {
         self.lock().card.faults.eqes.push_back(Box::new(forge));
     }
 
+    /// Has `forge` change the reply to every command from now on, given its opcode. The command has had
+    /// its true effect, and is logged with its true status. `forge` must not use the model.
+    pub fn forge_replies(&self, forge: impl FnMut(u16, &mut [u8]) + Send + 'static) {
+        self.lock().card.faults.replies = Some(Box::new(forge));
+    }
+
     /// Forgets the faults that have been ordered for commands, WQEs, CQEs and EQEs still to come.
     pub fn cancel_faults(&self) {
         let faults = &mut self.lock().card.faults;
         faults.commands.clear();
         faults.cqes.clear();
         faults.eqes.clear();
-        faults.wqe = None;
+        (faults.replies, faults.wqe) = (None, None);
     }
 
     /// Puts a fatal error in the health buffer. Until a reset, no command ends and no queue moves.

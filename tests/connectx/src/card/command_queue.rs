@@ -201,6 +201,9 @@ impl Card {
             nop_out::STATUS.set(&mut output, status);
             nop_out::SYNDROME.set(&mut output, 0x5b_0000 | u32::from(be16(&input, 0)));
         }
+        if let Some(forge) = &mut self.faults.replies {
+            forge(be16(&input, 0), &mut output);
+        }
         let (inline, rest) = output.split_at(INLINE_LEN.min(output.len()));
         for (&block, data) in blocks.iter().zip(rest.chunks(BLOCK_DATA)) {
             self.bus().write(block, data);
