@@ -4,10 +4,11 @@ mod addresses;
 mod bench;
 mod decoding;
 mod drivers;
-mod frames;
 mod groups;
 mod junk;
 mod neighbours;
 mod pings;
 mod shared;
 mod tcp;
+
+use bareverbs_test_frames as frames;

@@ -5,17 +5,11 @@
 
 mod guarded;
 mod input;
-mod link;
 mod meddler;
 mod mend;
 mod mutate;
 mod pool;
 mod targets;
-
-// It stays among hal's own tests, which are packaged with that crate and use nothing outside it.
-#[expect(dead_code, reason = "those tests also take frames apart")]
-#[path = "../../../hal/tests/network/frames.rs"]
-mod network;
 
 use bareverbs_hal::Random;
 use bareverbs_tests::wire::{packet, support};

@@ -1,8 +1,10 @@
 //! A program's buffers, and the check that each request gives its own back once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bareverbs::{Buffer, Completion, Cq, Device, Opcode, Pd, Provider, Qp, Request, Srq, Status};
+use bareverbs::{
+    Buffer, Completion, Cq, Device, Opcode, Pd, Provider, Qp, Request, Result, Srq, Status,
+};
 
 use crate::guarded::{Guarded, SECRET, is_all};
 
@@ -17,6 +19,8 @@ pub(crate) struct Pool {
     free: Vec<Buffer>,
     /// The length of each request, by its context.
     outstanding: BTreeMap<u64, usize>,
+    /// The contexts of those among them that are no receives.
+    sends: BTreeSet<u64>,
     last_context: u64,
 }
 
@@ -28,10 +32,11 @@ impl Pool {
         device: &mut Device<impl Provider>,
         pd: Pd,
         memory: &mut Guarded,
-    ) -> Self {
+    ) -> Result<Self> {
         // SAFETY: the caller's duty is the same.
-        let free = (0..BUFFERS).map(|_| device.register(pd, unsafe { memory.lend(ROOM) }).unwrap());
-        Self { free: free.collect(), outstanding: BTreeMap::new(), last_context: 0 }
+        let free = (0..BUFFERS).map(|_| device.register(pd, unsafe { memory.lend(ROOM) }));
+        let free = free.collect::<Result<_, _>>().map_err(|refused| refused.error())?;
+        Ok(Self { free, outstanding: BTreeMap::new(), sends: BTreeSet::new(), last_context: 0 })
     }
 
     /// Has `post` try a request of `len` bytes under a new context. It gives back what is refused.
@@ -61,9 +66,11 @@ impl Pool {
         len: usize,
         request: impl FnOnce(Buffer) -> Request<Buffer>,
     ) {
+        let context = self.last_context + 1;
         self.post(len, |buffer, context| {
             Some(device.post_send(qp, request(buffer).with_context(context)).err()?.into_inner())
         });
+        self.sends.extend(self.outstanding.keys().next_back().filter(|&&newest| newest == context));
     }
 
     /// Posts a receive to `srq` if there is one, and otherwise to `qp`.
@@ -86,6 +93,7 @@ impl Pool {
     pub(crate) fn finish(&mut self, mut done: Completion) -> (Opcode, Status) {
         if done.context() != 0 {
             let len = self.outstanding.remove(&done.context()).expect("a request completes once");
+            self.sends.remove(&done.context());
             assert!(done.byte_len() <= len || done.opcode() == Opcode::RecvWrite, "{done:?}");
             match done.take_buffer() {
                 Some(buffer) => self.put_back(buffer),
@@ -102,6 +110,11 @@ impl Pool {
         cq: Cq,
     ) -> Vec<(Opcode, Status)> {
         std::iter::from_fn(|| device.poll_cq(cq).ok()?).map(|done| self.finish(done)).collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_sends_finished(&self) {
+        assert_eq!(self.sends, BTreeSet::new(), "these sends are stuck");
     }
 
     #[track_caller]

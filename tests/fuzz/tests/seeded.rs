@@ -34,6 +34,16 @@ fn mad() {
 }
 
 #[test]
+fn fabric() {
+    run("fabric", 300);
+}
+
+#[test]
+fn commands() {
+    run("commands", 80);
+}
+
+#[test]
 fn connectx() {
     run("connectx", 60);
 }

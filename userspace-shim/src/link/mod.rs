@@ -70,6 +70,8 @@ pub use packet::PacketLink;
 pub use qemu::QemuLink;
 pub(crate) use refusal::station;
 pub use shm::ShmLink;
+#[doc(hidden)]
+pub use shm::ring;
 pub use spec::LinkSpec;
 pub use tap::TapLink;
 pub use udp::UdpLink;

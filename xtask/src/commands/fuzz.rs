@@ -10,7 +10,8 @@ use crate::project::Project;
 use crate::report::Report;
 use crate::setup;
 
-const TARGETS: [&str; 6] = ["frames", "transport", "cm", "mad", "connectx", "rings"];
+const TARGETS: [&str; 8] =
+    ["frames", "transport", "cm", "mad", "fabric", "connectx", "commands", "rings"];
 
 /// Counters on every edge, which stable Rust has. Tracing comparisons too would take most of the time,
 /// and find little: the messages come with their keys and magic numbers right.

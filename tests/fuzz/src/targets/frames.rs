@@ -11,12 +11,12 @@ use bareverbs::{
 };
 use bareverbs_hal::{HostAddress, Link, MacAddr, VlanId};
 use bareverbs_roce::Config;
+use bareverbs_test_frames::*;
 
 use crate::Target;
 use crate::guarded::Guarded;
 use crate::input::Input;
 use crate::meddler::{CAPACITY, Holds, Meddler, QUEUES};
-use crate::network::*;
 use crate::pool::{Pool, ROOM};
 use crate::support::{QKEY, Side};
 
@@ -123,7 +123,7 @@ fn run(input: &mut Input<'_>) {
     let mut pools = [0, 1].map(|node| {
         let side = wire.side(node);
         // SAFETY: `memory` is declared first, so it is dropped last.
-        unsafe { Pool::new(&mut side.node, side.pd, &mut memory) }
+        unsafe { Pool::new(&mut side.node, side.pd, &mut memory) }.unwrap()
     });
 
     let areas = [0..14, 14..42, 14..78, 42..110];

@@ -2,17 +2,21 @@
 
 mod cm;
 mod connectx;
+mod fabric;
 mod frames;
 mod mad;
+mod rings;
 mod transport;
 
 use crate::Target;
 
-pub(crate) const ALL: [&Target; 6] = [
+pub(crate) const ALL: [&Target; 8] = [
     &frames::TARGET,
     &transport::TARGET,
     &cm::TARGET,
     &mad::TARGET,
-    &connectx::TARGET,
-    &crate::link::shm::TARGET,
+    &fabric::TARGET,
+    &connectx::entries::TARGET,
+    &connectx::commands::TARGET,
+    &rings::TARGET,
 ];

@@ -9,7 +9,8 @@ mod inbound;
 mod line;
 mod link;
 mod outbound;
-mod ring;
+#[doc(hidden)]
+pub mod ring;
 mod routing;
 mod tenancy;
 

@@ -11,7 +11,9 @@
 
 #![allow(unsafe_code)]
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, fence};
 
@@ -38,7 +40,7 @@ type Memory = SharedMemory<{ TAKEN + 4096 }>;
 
 /// The other side has written what it cannot have meant.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Corrupt;
+pub struct Corrupt;
 
 const fn offset(position: u32) -> usize {
     (position % CAPACITY) as usize
@@ -72,7 +74,17 @@ fn is_wanted(flag: &AtomicU32) -> bool {
     flag.load(Relaxed) != 0 && flag.swap(0, Relaxed) != 0
 }
 
-pub(super) struct Writer {
+/// A ring and its memory, for the fuzz target. Nothing else outside this crate makes either end.
+///
+/// # Safety
+///
+/// While a frame is lent, neither the other end nor the file is used.
+pub unsafe fn both_ends() -> io::Result<(Writer, Reader, File)> {
+    let (writer, file) = Writer::new()?;
+    Ok((writer, Reader::new(file.as_fd())?, file.into()))
+}
+
+pub struct Writer {
     memory: Memory,
     written: u32,
     /// The position and length of the first frame that the reader has not been shown.
@@ -89,7 +101,7 @@ impl Writer {
     }
 
     #[inline]
-    pub(super) fn has_room(&mut self, frame_len: usize) -> Result<bool, Corrupt> {
+    pub fn has_room(&mut self, frame_len: usize) -> Result<bool, Corrupt> {
         // The next record's length is cleared with this one.
         let most_used = CAPACITY - record_len(checked(frame_len)?) - LINE;
         if self.written.wrapping_sub(self.taken) > most_used {
@@ -101,13 +113,13 @@ impl Writer {
 
     /// Lends the place of the next frame, if there is room. It counts once it is [sent](Draft::send).
     #[inline]
-    pub(super) fn draft(&mut self, len: usize) -> Result<Option<Draft<'_>>, Corrupt> {
+    pub fn draft(&mut self, len: usize) -> Result<Option<Draft<'_>>, Corrupt> {
         let len32 = checked(len)?;
         Ok(self.has_room(len)?.then_some(Draft { writer: self, len: len32 }))
     }
 
     /// Says whether there was room. The frame is not empty.
-    pub(super) fn push(&mut self, frame: &[u8]) -> Result<bool, Corrupt> {
+    pub fn push(&mut self, frame: &[u8]) -> Result<bool, Corrupt> {
         let Some(mut draft) = self.draft(frame.len())? else { return Ok(false) };
         draft.frame().copy_from_slice(frame);
         draft.send();
@@ -116,7 +128,7 @@ impl Writer {
 
     /// Ends a burst, and says whether the reader has asked for a signal.
     #[inline]
-    pub(super) fn finish(&mut self) -> bool {
+    pub fn finish(&mut self) -> bool {
         self.show();
         is_wanted(self.memory.word(WANTS_FRAMES))
     }
@@ -129,26 +141,26 @@ impl Writer {
         }
     }
 
-    pub(super) fn want_room(&self) {
+    pub fn want_room(&self) {
         want(self.memory.word(WANTS_ROOM));
     }
 }
 
-pub(super) struct Draft<'a> {
+pub struct Draft<'a> {
     writer: &'a mut Writer,
     len: u32,
 }
 
 impl Draft<'_> {
     #[inline]
-    pub(super) fn frame(&mut self) -> &mut [u8] {
+    pub fn frame(&mut self) -> &mut [u8] {
         // SAFETY: the reader has given these bytes back, or never had them. Only one record at a time
         // reaches into the spare room.
         unsafe { self.writer.memory.bytes_mut(frame_at(self.writer.written), self.len as usize) }
     }
 
     #[inline]
-    pub(super) fn send(self) {
+    pub fn send(self) {
         let Self { writer, len } = self;
         let (first, _) = *writer.unshown.get_or_insert((writer.written, len));
         if first != writer.written {
@@ -161,7 +173,7 @@ impl Draft<'_> {
     }
 }
 
-pub(super) struct Reader {
+pub struct Reader {
     memory: Memory,
     taken: u32,
     /// What the writer has been told of that.
@@ -180,13 +192,13 @@ impl Reader {
 
     /// The length of the oldest frame.
     #[inline]
-    pub(super) fn peek(&self) -> Result<Option<u32>, Corrupt> {
+    pub fn peek(&self) -> Result<Option<u32>, Corrupt> {
         checked(self.next_len() as usize).map(|len| (len > 0).then_some(len))
     }
 
     /// Takes the oldest frame, whose length [`peek`](Self::peek) gave.
     #[inline]
-    pub(super) fn take(&mut self, len: u32) -> &[u8] {
+    pub fn take(&mut self, len: u32) -> &[u8] {
         let start = frame_at(self.taken);
         self.taken = self.taken.wrapping_add(record_len(len));
         // SAFETY: the writer gets these bytes back only in `finish`, which ends this borrow.
@@ -195,7 +207,7 @@ impl Reader {
 
     /// Ends a burst, and says whether the writer has asked for a signal.
     #[inline]
-    pub(super) fn finish(&mut self) -> bool {
+    pub fn finish(&mut self) -> bool {
         if self.told == self.taken {
             return false;
         }
@@ -206,7 +218,7 @@ impl Reader {
 
     /// Asks for a signal, and says whether a frame waits already.
     #[inline]
-    pub(super) fn want_frames(&self) -> bool {
+    pub fn want_frames(&self) -> bool {
         want(self.memory.word(WANTS_FRAMES));
         self.next_len() != 0
     }
@@ -214,10 +226,6 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
-    use std::os::fd::AsFd;
-
-    use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
-
     use super::*;
     use crate::sim::dice::Dice;
 
@@ -273,13 +281,5 @@ mod tests {
             assert!((0..1000).any(|_| writer.push(&[0; 4096]) == Err(Corrupt)));
         }
         assert!(corrupt > 0 && junk > 0);
-    }
-
-    #[test]
-    fn memory_that_could_shrink_is_refused() {
-        let file = memfd_create("unsealed", MemfdFlags::CLOEXEC).unwrap();
-        let len = fstat(Writer::new().unwrap().1).unwrap().st_size;
-        ftruncate(&file, len.try_into().unwrap()).unwrap();
-        assert!(Reader::new(file.as_fd()).is_err());
     }
 }

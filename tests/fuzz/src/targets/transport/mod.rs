@@ -2,20 +2,25 @@
 //!
 //! Memory changes only for a packet that is the peer's, has the key and is not dropped. A stranger's
 //! packet is counted and does nothing. No secret leaves a node, and each request completes once.
+//! Only the peer's marks and notifications count, and no send is stuck when the nodes have come to rest.
 
 mod zones;
+
+use std::time::Duration;
 
 use bareverbs::{
     AckTimeout, Buffer, Mtu, Opcode, Port, Psn, QpAttr, QpConfig, QpState, QpType, RemoteAddr,
     Request, Srq, SrqAttr, Status, WindowType,
 };
+use bareverbs_hal::Link;
 use bareverbs_roce::Config;
 
 use self::zones::{READABLE, Zones};
 use crate::Target;
 use crate::guarded::{Guarded, SECRET, is_all};
 use crate::input::Input;
-use crate::meddler::{CAPACITY, Holds, Meddler, QUEUES, is_from_peer, is_plain};
+use crate::meddler::{ADDRESSES, CAPACITY, Holds, Meddler, QUEUES, is_from_peer, is_plain};
+use crate::mend::mend_checksums;
 use crate::packet::*;
 use crate::pool::{Pool, ROOM};
 use crate::support::QKEY;
@@ -33,12 +38,20 @@ pub(super) const TARGET: Target = Target {
         "bad response",
         "stranger",
         "duplicate",
+        "marked",
+        "notified",
+        "stranger's mark",
+        "stranger's notification",
     ],
     run,
 };
 
 /// Every connection soon crosses 2²⁴.
 const FIRST_PSN: u32 = 0xff_fffc;
+/// At least how long a QP's rate stays after its first cut.
+const FIRST_ROUND: Duration = Duration::from_micros(4);
+/// The ECN field of a packet that a switch has marked.
+const MARK: u8 = 0b11;
 
 /// The fields are dropped in this order, so the memory goes last.
 struct Game {
@@ -84,7 +97,7 @@ impl Game {
             side.qp = side.create_qp(&srq.map_or(config, |srq| config.with_srq(srq))).unwrap();
             let window_type = input.pick(&[WindowType::Two, WindowType::One]);
             // SAFETY: `memory` is declared first here, and last in the game.
-            let pool = unsafe { Pool::new(&mut side.node, side.pd, &mut memory) };
+            let pool = unsafe { Pool::new(&mut side.node, side.pd, &mut memory) }.unwrap();
             // SAFETY: as above.
             Player { pool, zones: unsafe { Zones::new(side, window_type, &mut memory) }, srq }
         });
@@ -196,10 +209,37 @@ impl Game {
         u24(&frame[BTH + 5..]) == side.qpn(side.qp).unwrap().get() && !(is_known && is_member)
     }
 
+    /// The marks and the notifications that a node has heeded.
+    fn congestion(&mut self, node: usize) -> [u64; 2] {
+        let counters = self.wire.side(node).counters();
+        assert!(counters.cnps_sent <= counters.marked, "a notification that no mark asked for");
+        [counters.marked, counters.cnps_received]
+    }
+
+    /// Has a node's peer notify it again and again. One notification would leave it far too fast for
+    /// these few packets ever to be held back.
+    fn slow_down(&mut self, node: usize, input: &mut Input<'_>) {
+        let [to, from] = [node, 1 - node].map(|node| Station {
+            mac: self.wire.side(node).view().link().mac().octets(),
+            ip: ADDRESSES[node],
+        });
+        let side = self.wire.side(node);
+        let frame = cnp().frame(from, to, side.qpn(side.qp).unwrap().get());
+        for doublings in 0..input.pick(&[1, 8, 15]) {
+            self.wire.deliver(&frame);
+            // A cut waits for the last one to show, which takes twice as long each time.
+            self.wire
+                .pair
+                .fabric
+                .advance(self.wire.pair.fabric.now().after(FIRST_ROUND * (1 << doublings)));
+        }
+    }
+
     fn deliver(&mut self, frame: &[u8], input: &mut Input<'_>) {
         self.wire.settle();
         let had_failed = self.reap(input).1;
         let before = [0, 1].map(|node| self.players[node].zones.snapshot(self.wire.side(node)));
+        let congestion = [0, 1].map(|node| self.congestion(node));
         let Some(fate) = self.wire.deliver(frame) else { return };
         let is_strangers = is_plain(frame) && self.is_strangers(frame, fate.to);
         if is_strangers {
@@ -208,7 +248,10 @@ impl Game {
                 (true, (0, had_failed)),
                 "{frame:02x?}"
             );
+            assert_eq!(self.congestion(fate.to), congestion[fate.to], "{frame:02x?}");
             input.reach("stranger");
+            input.reach_if(frame[IP + 1] & MARK == MARK, "stranger's mark");
+            input.reach_if(frame[BTH] == CNP, "stranger's notification");
         }
         let after = self.players[fate.to].zones.snapshot(self.wire.side(fate.to));
         let zones = before[fate.to].iter().zip(after).zip(["written", "written through a window"]);
@@ -226,8 +269,14 @@ impl Game {
 
     fn finish(mut self, input: &mut Input<'_>) {
         self.wire.stand_aside();
+        self.reap(input);
+        for [marks, notifications] in [0, 1].map(|node| self.congestion(node)) {
+            input.reach_if(marks > 0, "marked");
+            input.reach_if(notifications > 0, "notified");
+        }
         for (node, player) in self.players.iter_mut().enumerate() {
             let side = self.wire.side(node);
+            player.pool.assert_sends_finished();
             input.reach_if(side.counters().duplicates > 0, "duplicate");
             side.events();
             side.node.destroy_qp(side.qp).unwrap();
@@ -248,16 +297,22 @@ fn run(input: &mut Input<'_>) {
     let mut game = Game::new(input);
     game.connect(input);
     let areas = [BTH..BTH + 1, BTH..BODY, BTH + 8..BODY + 4, BODY..BODY + 28, IP..BODY + 32];
+    let is_congested = input.one_in(3);
     while !input.is_empty() {
-        match input.below(31) {
+        match input.below(32) {
             0..20 => {
-                if let Some(frame) = game.wire.choose(&areas, input) {
+                if let Some(mut frame) = game.wire.choose(&areas, input) {
+                    if is_congested && is_plain(&frame) && input.one_in(2) {
+                        frame[IP + 1] |= MARK;
+                        mend_checksums(&mut frame);
+                    }
                     game.deliver(&frame, input);
                 }
             }
             20..26 => game.post(input.below(2), input),
             26..29 => game.receive(input.below(2), input.pick(&[ROOM, ROOM, 300, 0])),
             29 => _ = game.wire.wait(input.span(14)),
+            30 if is_congested => game.slow_down(input.below(2), input),
             _ => {
                 let node = input.below(2);
                 game.players[node].zones.bind(game.wire.side(node));

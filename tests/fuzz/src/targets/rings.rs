@@ -3,20 +3,17 @@
 //! Until then every frame comes out as it went in. After that each side finds the ring corrupt or
 //! gets junk, but never a frame outside the ring's records.
 
-#[path = "../../../../userspace-shim/src/link/shm/ring.rs"]
-mod ring;
-
 use std::collections::VecDeque;
 use std::fs::File;
-use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
-use self::ring::{Corrupt, Reader, Writer};
+use bareverbs_shim::link::ring::{self, Corrupt, Reader, Writer};
+
 use crate::Target;
 use crate::guarded::is_all;
 use crate::input::Input;
 
-pub(crate) const TARGET: Target = Target {
+pub(super) const TARGET: Target = Target {
     name: "rings",
     milestones: &[
         "whole",
@@ -119,8 +116,8 @@ impl Ring {
 }
 
 fn run(input: &mut Input<'_>) {
-    let (writer, file) = Writer::new().unwrap();
-    let (reader, file) = (Reader::new(file.as_fd()).unwrap(), File::from(file));
+    // SAFETY: each frame is done with before the next step.
+    let (writer, reader, file) = unsafe { ring::both_ends() }.unwrap();
     let records = usize::try_from(file.metadata().unwrap().len()).unwrap() - PAGE;
     let (places, expected) = (Default::default(), Some(VecDeque::new()));
     let mut ring = Ring { writer, reader, file, records, places, expected };
