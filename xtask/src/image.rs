@@ -56,7 +56,7 @@ impl Image {
         let (arch, features) = (target.arch, target.arch.firmware_features());
         ui::heading(&format!("Building the firmware for {}: {}", arch.name(), names.join(", ")));
         let sh = project.firmware_shell()?;
-        let profile = if arch == Arch::CortexM7 { "small" } else { "release" };
+        let profile = arch.firmware_profile();
         let bins = names.map(|name| format!("--bin={name}"));
         target.apply(cmd!(sh, "cargo build --profile {profile} {features...} {bins...}")).run()?;
         let directory = project.firmware_target().join(arch.triple()).join(profile);

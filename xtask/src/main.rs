@@ -10,6 +10,7 @@ mod process;
 mod project;
 mod qemu;
 mod report;
+mod schedule;
 mod setup;
 mod ui;
 

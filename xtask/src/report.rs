@@ -1,15 +1,11 @@
 //! The steps of a test run. A failure does not end the run, so one run shows all that is wrong.
 
 use std::sync::{Mutex, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
 use crate::ui;
-
-/// How far the second of two jobs stands back.
-const NICENESS: i32 = 10;
 
 pub(crate) struct Report {
     start: Instant,
@@ -38,13 +34,13 @@ impl Report {
     }
 
     /// Shows each step, and then each error again, since the output of two jobs is hard to search.
-    pub(crate) fn finish(self) -> Result<()> {
-        let steps = self.steps.into_inner().unwrap_or_else(PoisonError::into_inner);
+    pub(crate) fn finish(&self) -> Result<()> {
+        let steps = self.steps.lock().unwrap_or_else(PoisonError::into_inner);
         ui::heading("Summary");
         let row = |verdict: &str, name: &str, time: Duration| {
             ui::note(&format!("{verdict:<7}{name:<28}{:>6.1} s", time.as_secs_f64()));
         };
-        for Step { name, error, time } in &steps {
+        for Step { name, error, time } in steps.iter() {
             row(if error.is_none() { "ok" } else { "FAILED" }, name, *time);
         }
         row("", "in all", self.start.elapsed());
@@ -55,26 +51,12 @@ impl Report {
     }
 }
 
-/// Does two jobs at once. `patient`, and the programs that it starts, get the time that `urgent` leaves.
-pub(crate) fn side_by_side<A, B: Send>(
-    urgent: impl FnOnce() -> A,
-    patient: impl FnOnce() -> B + Send,
-) -> (A, B) {
-    thread::scope(|scope| {
-        let patient = scope.spawn(|| {
-            // On Linux this is for the one thread. If it fails, the two only share the time evenly.
-            let _ = rustix::process::nice(NICENESS);
-            patient()
-        });
-        (urgent(), patient.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use anyhow::bail;
 
     use super::*;
+    use crate::schedule::side_by_side;
 
     #[test]
     fn a_failure_in_either_job_fails_the_run() {

@@ -149,16 +149,18 @@ pub(crate) fn each_feature(project: &Project, target: Option<&CrossTarget>) -> R
     Ok(())
 }
 
-/// `--all-targets` would ask for the test harness, which needs an operating system.
+/// `--all-targets` would ask for the test harness, which needs an operating system. With the images'
+/// profile, their build scripts and macros serve again.
 pub(crate) fn firmware_clippy(project: &Project, target: &CrossTarget) -> Result<()> {
     let sh = project.firmware_shell()?;
-    let features = target.arch.firmware_features();
-    Ok(target.apply(cmd!(sh, "cargo clippy {features...}")).args(DENY_WARNINGS).run()?)
+    let (profile, features) = (target.arch.firmware_profile(), target.arch.firmware_features());
+    let clippy = target.apply(cmd!(sh, "cargo clippy --profile {profile} {features...}"));
+    Ok(clippy.args(DENY_WARNINGS).run()?)
 }
 
 pub(crate) fn firmware_doc(project: &Project, target: &CrossTarget) -> Result<()> {
     let sh = project.firmware_shell()?;
-    let features = target.arch.firmware_features();
-    let doc = target.apply(cmd!(sh, "cargo doc --no-deps {features...}"));
+    let (profile, features) = (target.arch.firmware_profile(), target.arch.firmware_features());
+    let doc = target.apply(cmd!(sh, "cargo doc --no-deps --profile {profile} {features...}"));
     Ok(doc.env("CARGO_ENCODED_RUSTDOCFLAGS", target.encode_flags(&["-Dwarnings"])).run()?)
 }

@@ -15,6 +15,7 @@ use crate::ui;
 const METADATA: [&str; 6] =
     ["description", "license", "readme", "keywords", "categories", "rust_version"];
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const HELLO_SAYS: &str = "B has: hello, RDMA";
 
 pub(crate) fn run(project: &Project) -> Result<()> {
@@ -115,10 +116,15 @@ impl User<'_> {
             }
             patches += &format!("{name} = {{ path = \"crates/{name}-{version}\" }}\n");
         }
-        let tables = format!("[workspace]\nmembers = [\"crates/*\"]\n[patch.crates-io]\n{patches}");
-        self.run_hello(outside.path(), &format!("{:?}", env!("CARGO_PKG_VERSION")), &tables)?;
+        // With the same members for both runs, features are chosen once and nothing is built again.
+        let members = format!("[\".\", \"crates/bareverbs-cli-{VERSION}\"]");
+        let tables = format!(
+            "[workspace]\nmembers = [\"crates/*\"]\ndefault-members = {members}\n\
+             [patch.crates-io]\n{patches}"
+        );
+        self.run_hello(outside.path(), &format!("{VERSION:?}"), &tables)?;
         let _cwd = sh.push_dir(outside.path());
-        let devices = cmd!(sh, "cargo run --package bareverbs-cli -- devices").read()?;
+        let devices = cmd!(sh, "cargo run --bin bareverbs -- devices").read()?;
         ensure!(devices.contains("bareverbs0"), "the packaged command printed {devices:?}");
         Ok(())
     }
@@ -151,7 +157,7 @@ impl User<'_> {
         sh.write_file("src/main.rs", sh.read_file(self.repository.join("examples/hello.rs"))?)?;
         // Others' releases must not decide whether this passes.
         sh.copy_file(self.repository.join("Cargo.lock"), "Cargo.lock")?;
-        let output = cmd!(sh, "cargo run --package hello").read()?;
+        let output = cmd!(sh, "cargo run --bin hello").read()?;
         ensure!(output == HELLO_SAYS, "hello printed {output:?}");
         ui::log("hello", &output);
         Ok(())

@@ -27,7 +27,7 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
     }
     let report = Report::new();
     if let Some(images) = test::build_images(project, &lab, &report) {
-        test::firmware_steps(project, &lab, images, &report);
+        test::firmware_steps(project, &lab, &images, &report);
     }
     report.finish()
 }

@@ -1,8 +1,6 @@
 //! `cargo xtask test`
-//!
-//! A guest uses one core, and so does much of a build. So the steps that only compile run beside the rest.
 
-use std::sync::mpsc::{self, Sender};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
@@ -16,7 +14,8 @@ use crate::dist::Dist;
 use crate::image::Image;
 use crate::project::Project;
 use crate::qemu::Mtu;
-use crate::report::{Report, side_by_side};
+use crate::report::Report;
+use crate::schedule::{Schedule, side_by_side};
 use crate::setup::{CrossTarget, Lab};
 
 const RISCV32_IMAGES: [&str; 3] = ["rping", "pingpong", "kv-server"];
@@ -40,32 +39,42 @@ pub(crate) fn run(project: &Project, options: &Options) -> Result<()> {
         || (!options.quick).then(|| report.step("set-up", || Lab::prepare(project)))?,
         || report.step("build", || project.build_all()),
     );
-    let (sender, images) = mpsc::channel();
-    let running = || {
-        built?;
-        report.step("host tests", || cargo::test(project));
-        report.step("conformance, simulated", || suite.run_simulated());
-        report.step("soak", || super::soak::run_short(project));
-        let lab = lab.as_ref()?;
-        host_steps(project, lab, &report);
-        report.step("conformance, with Linux", || suite.run_in_guest(lab));
-        firmware_steps(project, lab, images.recv().ok()?, &report)
-    };
-    side_by_side(running, || compiler_steps(project, lab.as_ref(), sender, &report));
+    let (lab, report, images) = (lab.as_ref(), &report, OnceLock::new());
+    let images = |lab| images.get_or_init(|| build_images(project, lab, report)).as_ref();
+    let mut jobs = Schedule::default();
+    if built.is_some() {
+        jobs.urgent(|| report.step("host tests", || cargo::test(project)));
+        jobs.urgent(|| report.step("soak", || super::soak::run_short(project)));
+        jobs.urgent(|| {
+            report.step("conformance, simulated", || suite.run_simulated());
+            lab.map(|lab| report.step("conformance, with Linux", || suite.run_in_guest(lab)))
+        });
+    }
+    if let (Some(_), Some(lab)) = (built, lab) {
+        jobs.urgent(|| host_steps(project, lab, report));
+        jobs.urgent(|| firmware_steps(project, lab, images(lab)?, report));
+        // These may run beside each other, so none of them needs two cores.
+        jobs.urgent(|| report.step("Linux on the ConnectX model", || connectx::run(project, lab)));
+        jobs.urgent(|| command_steps(project, lab, report));
+        jobs.urgent(|| management_steps(project, lab, report));
+        jobs.urgent(|| report.step("the command over VFIO", || vfio::run(project, lab)));
+    }
+    // The images come first, because another job runs them.
+    jobs.patient(|| lab.map(images));
+    jobs.patient(|| report.step("clippy", || cargo::clippy(project)));
+    jobs.patient(|| report.step("documentation", || cargo::doc(project)));
+    if let Some(lab) = lab {
+        // These use different target directories, so they can run beside each other.
+        jobs.patient(|| cross_checks(project, lab, report));
+        jobs.patient(|| report.step("packaging", || packaging::run(project)));
+        jobs.patient(|| firmware_checks(project, lab, report));
+    }
+    jobs.finish();
     suite.show_counts();
     report.finish()
 }
 
-/// The images come first, because the other job runs them.
-fn compiler_steps(project: &Project, lab: Option<&Lab>, images: Sender<Images>, report: &Report) {
-    if let Some(built) = lab.and_then(|lab| build_images(project, lab, report)) {
-        // The other job has ended if the host's build failed.
-        let _ = images.send(built);
-    }
-    drop(images);
-    report.step("clippy", || cargo::clippy(project));
-    report.step("documentation", || cargo::doc(project));
-    let Some(lab) = lab else { return };
+fn cross_checks(project: &Project, lab: &Lab, report: &Report) {
     report.step("public API", || api::check(project));
     report.step("no_std crates, riscv32", || cargo::no_std(project, &lab.riscv32));
     report.step("no_std crates, aarch64", || cargo::no_std_together(project, &lab.aarch64));
@@ -74,12 +83,14 @@ fn compiler_steps(project: &Project, lab: Option<&Lab>, images: Sender<Images>, 
         let targets = [None, Some(&lab.aarch64), Some(&lab.cortex_m7)];
         targets.into_iter().try_for_each(|target| cargo::each_feature(project, target))
     });
+}
+
+fn firmware_checks(project: &Project, lab: &Lab, report: &Report) {
     for target in [&lab.riscv32, &lab.aarch64, &lab.cortex_m7] {
         let name = |step| format!("{step}, {}", target.arch.name());
         report.step(&name("firmware clippy"), || cargo::firmware_clippy(project, target));
         report.step(&name("firmware docs"), || cargo::firmware_doc(project, target));
     }
-    report.step("packaging", || packaging::run(project));
 }
 
 pub(super) fn build_images(project: &Project, lab: &Lab, report: &Report) -> Option<Images> {
@@ -106,10 +117,6 @@ fn host_steps(project: &Project, lab: &Lab, report: &Report) {
     report.step("CNPs in tshark", || cargo::cnps(project));
     report.step("fabrics on ibsim", || fabric::run(project));
     library_steps(project, lab, report);
-    report.step("Linux on the ConnectX model", || connectx::run(project, lab));
-    report.step("the command over VFIO", || vfio::run(project, lab));
-    management_steps(project, lab, report);
-    command_steps(project, lab, report);
 }
 
 fn library_steps(project: &Project, lab: &Lab, report: &Report) -> Option<()> {
@@ -126,14 +133,13 @@ fn library_steps(project: &Project, lab: &Lab, report: &Report) -> Option<()> {
 pub(super) fn firmware_steps(
     project: &Project,
     lab: &Lab,
-    images: Images,
+    images: &Images,
     report: &Report,
 ) -> Option<()> {
     let ([rping, pingpong, store], [arm_rping, card_rping], [server]) = images;
-    let all = [&server, &rping, &pingpong, &store, &arm_rping, &card_rping];
+    let all = [server, rping, pingpong, store, arm_rping, card_rping];
     report.step("no allocator", || all.into_iter().try_for_each(allocator::check_absent));
-    for (mtu, images) in
-        [(Mtu::Standard, &[&rping, &arm_rping, &server][..]), (Mtu::Jumbo, &[&rping])]
+    for (mtu, images) in [(Mtu::Standard, &[rping, arm_rping, server][..]), (Mtu::Jumbo, &[rping])]
     {
         let pcap = project.target.join(format!("test-mtu{}.pcap", mtu.bytes()));
         let name = format!("rping with Linux, MTU {}", mtu.bytes());
@@ -141,13 +147,13 @@ pub(super) fn firmware_steps(
     }
     let pcap = project.target.join("test-connectx-firmware.pcap");
     report.step("rping on the ConnectX model", || {
-        interop::run_on_card(project, lab, &card_rping, &pcap)
+        interop::run_on_card(project, lab, card_rping, &pcap)
     });
     report.step("carrier on the firmware", || {
-        [&rping, &arm_rping].into_iter().try_for_each(|image| carrier::on_firmware(lab, image))
+        [rping, arm_rping].into_iter().try_for_each(|image| carrier::on_firmware(lab, image))
     });
-    pingpong_steps(project, lab, &pingpong, report);
-    report.step("key-value store with Linux", || kv::run(project, lab, &store));
+    pingpong_steps(project, lab, pingpong, report);
+    report.step("key-value store with Linux", || kv::run(project, lab, store));
     report.step("sizes of the images", || size::check(&all))
 }
 

@@ -41,6 +41,10 @@ impl Arch {
         (self == Self::Aarch64).then_some("--features=connectx")
     }
 
+    pub(crate) fn firmware_profile(self) -> &'static str {
+        if self == Self::CortexM7 { "small" } else { "release" }
+    }
+
     fn rustflag(self) -> Option<&'static str> {
         (self == Self::Aarch64).then_some("-Ctarget-feature=+crc")
     }
