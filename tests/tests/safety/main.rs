@@ -1,4 +1,4 @@
-//! Safe code cannot break the data path: what does not compile, and what holds at run time.
+//! Safe code cannot break the data path at run time. tests/compile-fail has what does not compile.
 
 mod completions;
 mod exposure;
@@ -14,9 +14,3 @@ mod threads;
 mod tokens;
 
 use bareverbs_tests::wire::support;
-
-/// Each program has one mistake in each function, and the `.stderr` beside it has the errors.
-#[test]
-fn unsound_programs_do_not_compile() {
-    trybuild::TestCases::new().compile_fail("tests/safety/compile_fail/*.rs");
-}
