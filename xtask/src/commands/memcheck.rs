@@ -19,8 +19,8 @@ const OPTIONS: [&str; 5] =
 
 const FALSE_ALARMS: &str = "xtask/valgrind.supp";
 
-/// It only runs the compiler.
-const SKIPPED: &str = "unsound_programs_do_not_compile";
+/// The first only runs the compiler. The others move so much that they would take valgrind hours.
+const SKIPPED: [&str; 2] = ["unsound_programs_do_not_compile", "congestion::goodput::"];
 
 /// The name by which the C libraries' cases are chosen.
 const C_CASES: &str = "abi";
@@ -69,6 +69,6 @@ fn host_tests(project: &Project, targets: &[String]) -> Result<()> {
     let runner = serde_json::to_string(&valgrind(&sh.current_dir().join(FALSE_ALARMS)))?;
     let runner = format!("target.'cfg(unix)'.runner = {runner}");
     let tests = cmd!(sh, "cargo test --workspace --no-fail-fast --config {runner} {targets...}");
-    let tests = tests.args(["--", "--test-threads=1", "--skip", SKIPPED]);
+    let tests = tests.args(["--", "--test-threads=1"]).args(SKIPPED.map(|it| format!("--skip={it}")));
     tests.run().context("a test failed, or valgrind found an error in one")
 }
