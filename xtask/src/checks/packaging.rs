@@ -77,8 +77,8 @@ impl User<'_> {
         let sh = self.sh;
         let commit = cmd!(sh, "git --git-dir=.git rev-parse HEAD").read()?;
         if sh.read_file(record).ok().as_ref() != Some(&commit) {
-            let packages = self.published()?.into_iter().map(|(name, _)| format!("-p{name}"));
-            cmd!(sh, "cargo clean --quiet {packages...}").run()?;
+            let published = self.published_flags()?;
+            cmd!(sh, "cargo clean --quiet {published...}").run()?;
             sh.write_file(record, commit)?;
         }
         Ok(())
@@ -103,8 +103,9 @@ impl User<'_> {
         ui::heading("A new crate on the output of cargo package");
         let (sh, outside) = (self.sh, self.sh.create_temp_dir()?);
         sh.remove_path(packages)?;
-        // Building them below verifies those that are published.
-        cmd!(sh, "cargo package --workspace --no-verify --quiet").run()?;
+        // Building them below verifies them.
+        let published = self.published_flags()?;
+        cmd!(sh, "cargo package --no-verify --quiet {published...}").run()?;
         let (crates, mut patches) = (sh.create_dir(outside.path().join("crates"))?, String::new());
         for (name, version) in self.published()? {
             let package = packages.join(format!("{name}-{version}.crate"));
@@ -144,6 +145,10 @@ impl User<'_> {
             published.push((text("name"), text("version")));
         }
         Ok(published)
+    }
+
+    fn published_flags(&self) -> Result<Vec<String>> {
+        Ok(self.published()?.into_iter().map(|(name, _)| format!("-p{name}")).collect())
     }
 
     /// Makes `hello` a crate in `directory`, with our crates from `source`, and runs it.
