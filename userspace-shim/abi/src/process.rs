@@ -91,8 +91,8 @@ extern "C" fn in_child() {
     run::<Void>("fork", || {
         if let Some(mut state) = HELD.take()
             && let Some(adapter) = state.adapter.if_open().and_then(|device| device.adapter())
-            && let link = adapter.link()
         {
+            let link = adapter.link();
             // SAFETY: nothing leads to this state any more, and it is neither unlocked nor dropped.
             unsafe { ptr::drop_in_place(link) };
         }
