@@ -69,6 +69,7 @@ fn host_tests(project: &Project, targets: &[String]) -> Result<()> {
     let runner = serde_json::to_string(&valgrind(&sh.current_dir().join(FALSE_ALARMS)))?;
     let runner = format!("target.'cfg(unix)'.runner = {runner}");
     let tests = cmd!(sh, "cargo test --workspace --no-fail-fast --config {runner} {targets...}");
-    let tests = tests.args(["--", "--test-threads=1"]).args(SKIPPED.map(|it| format!("--skip={it}")));
+    let tests =
+        tests.args(["--", "--test-threads=1"]).args(SKIPPED.map(|it| format!("--skip={it}")));
     tests.run().context("a test failed, or valgrind found an error in one")
 }

@@ -20,6 +20,7 @@ pub(crate) const TARGET: Target = Target {
     name: "commands",
     milestones: &[
         "not supported",
+        "doorbells out of reach",
         "not opened",
         "sent",
         "received",
@@ -146,6 +147,7 @@ fn run(input: &mut Input<'_>) {
 
     match Rig::open(&bench, &mut peer, input.one_in(3)) {
         Err(error) if error.status() == Status::NotSupported => input.reach("not supported"),
+        Err(error) if error.subject().contains("doorbell") => input.reach("doorbells out of reach"),
         Err(_) => input.reach("not opened"),
         Ok(mut rig) => {
             while !input.is_empty() {

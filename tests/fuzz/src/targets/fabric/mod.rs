@@ -30,6 +30,7 @@ pub(super) const TARGET: Target = Target {
         "bad first node",
         "table",
         "table refused",
+        "overlap",
         "counters",
     ],
     run,

@@ -37,9 +37,11 @@ fn is_success_about<A: Payload>(reply: &[u8]) -> bool {
     number(&reply[4..6]) == 0 && number(&reply[16..18]) == A::ATTRIBUTE.get().into()
 }
 
-/// Each record is the reply's own bytes, where its header says, and apart from the others.
+/// Each record is the reply's own bytes, where its header says, and apart from the others. An undamaged
+/// table gives all of its records, or is refused if they would overlap.
 fn table<R: Record>(input: &mut Input<'_>) -> Vec<u8> {
-    let (count, words) = (input.below(6), size_of::<R>().div_ceil(8));
+    let (count, overlaps) = (input.below(6), input.one_in(8));
+    let words = size_of::<R>().div_ceil(8) - usize::from(overlaps);
     let method = input.pick(&[Method::GET_TABLE, Method::GET_TABLE, Method::GET]).response();
     let mut reply = pattern(RECORDS + count * words * 8, 1);
     overwrite(
@@ -51,9 +53,15 @@ fn table<R: Record>(input: &mut Input<'_>) -> Vec<u8> {
     reply[26] = input.pick(&[0b111, 0b011, 0]);
     overwrite(&mut reply, 32, &u32::try_from(20 + count * words * 8).unwrap().to_be_bytes());
     overwrite(&mut reply, 44, &u16::try_from(words).unwrap().to_be_bytes());
+    let (sound, is_whole) = (reply.clone(), method != Method::GET.response() && reply[26] != 0b011);
     damage(&mut reply, input);
 
-    let Ok(records) = SaMad::records::<R>(&reply).map(Vec::from_iter) else {
+    let records = SaMad::records::<R>(&reply).map(Vec::from_iter);
+    if reply == sound && is_whole && count > 0 {
+        assert_eq!(records.as_ref().ok().map(Vec::len), (!overlaps).then_some(count));
+        input.reach_if(overlaps, "overlap");
+    }
+    let Ok(records) = records else {
         input.reach("table refused");
         return reply;
     };
