@@ -5,7 +5,6 @@ use bareverbs::{Buffer, Completion};
 
 use crate::dice::Dice;
 use crate::estate::{GUARD, Guards};
-use crate::node::Node;
 
 /// What memory holds before a receive or a read fills it.
 pub(crate) static BLANK: [u8; 1 << 16] = [0xee; _];
@@ -19,14 +18,17 @@ pub(crate) struct Slab {
 }
 
 impl Slab {
-    /// Each slot holds `room` bytes. Gives `None` if the node has no room for the region.
-    pub(crate) fn new(node: &mut Node, slots: usize, room: usize) -> Result<Option<Self>> {
-        let stride = room + 2 * MARGIN.len();
-        let Some((mut first, guards)) = node.register(slots * stride)? else { return Ok(None) };
+    /// The length of a region whose slots each hold `room` bytes.
+    pub(crate) const fn region_len(slots: usize, room: usize) -> usize {
+        slots * (room + 2 * MARGIN.len())
+    }
+
+    pub(crate) fn new((mut first, guards): (Buffer, Guards), slots: usize) -> Result<Self> {
+        let stride = first.len() / slots;
         let rest = (1..slots).rev().map(|slot| first.split_off(slot * stride));
         let mut free = rest.collect::<Result<Vec<_>, _>>()?;
         free.push(first);
-        Ok(Some(Self { free, guards }))
+        Ok(Self { free, guards })
     }
 
     /// Whether it can lend the segments of so many requests.
@@ -72,13 +74,13 @@ impl Slab {
         Ok(())
     }
 
-    /// Puts the region together again, which takes every slot, and deregisters it.
-    pub(crate) fn dissolve(mut self, node: &mut Node) -> Result<()> {
+    /// Puts the region together again, which takes every slot.
+    pub(crate) fn into_region(mut self) -> Result<(Buffer, Guards)> {
         self.free.sort_by_key(|buffer| buffer.as_ptr());
         let mut slots = self.free.into_iter();
         let mut whole = slots.next().context("no buffer came back")?;
         let joined = slots.try_for_each(|slot| whole.join(slot));
         joined.map_err(|_| anyhow!("a buffer never came back"))?;
-        node.deregister(whole, self.guards)
+        Ok((whole, self.guards))
     }
 }

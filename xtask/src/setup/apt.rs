@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::tools;
+use super::search;
 use crate::ui;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
@@ -19,7 +19,7 @@ pub(super) struct Apt<'a> {
 
 impl<'a> Apt<'a> {
     pub(super) fn is_present() -> bool {
-        tools::find("apt-get").is_some() && tools::find("dpkg-deb").is_some()
+        search::find("apt-get").is_some() && search::find("dpkg-deb").is_some()
     }
 
     pub(super) fn new(sh: &'a Shell) -> Self {
@@ -120,7 +120,7 @@ fn apt_get_as_root(args: &[&str]) -> Result<()> {
     let mut command = Command::new("env");
     if !rustix::process::geteuid().is_root() {
         let sudo =
-            tools::require("sudo").with_context(|| format!("please run `{line}` as root"))?;
+            search::require("sudo").with_context(|| format!("please run `{line}` as root"))?;
         command = Command::new(sudo);
         command.arg("env");
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::apt::Apt;
 use super::cache::Cache;
-use super::tools;
+use super::search;
 
 const PROGRAMS: [&str; 3] = ["qemu-system-x86_64", "qemu-system-riscv32", "qemu-system-aarch64"];
 const PACKAGES: [&str; 3] = ["qemu-system-x86", "qemu-system-riscv", "qemu-system-arm"];
@@ -27,7 +27,7 @@ pub(crate) struct Qemu {
 
 impl Qemu {
     fn find(name: &str, cache: &Cache) -> Option<Self> {
-        let installed = tools::find(name).map(|program| Self { program, private_root: None });
+        let installed = search::find(name).map(|program| Self { program, private_root: None });
         installed.filter(Self::is_new_enough).or_else(|| {
             let root = cache.get(CACHE_ENTRY)?;
             let program = root.join("usr/bin").join(name);

@@ -7,6 +7,7 @@ mod emulators;
 mod initrd;
 mod linux;
 mod pyverbs;
+mod search;
 mod tools;
 
 use std::env::consts::{ARCH, OS};
@@ -59,7 +60,7 @@ impl Lab {
             qemu_riscv32,
             qemu_x86_64,
             qemu_aarch64,
-            tshark: tools::require("tshark")?,
+            tshark: search::require("tshark")?,
             linux: Linux::prepare(&sh, &apt, &cache)?,
             riscv32: CrossTarget::prepare(&sh, &cache, Arch::Riscv32)?,
             aarch64: CrossTarget::prepare(&sh, &cache, Arch::Aarch64)?,

@@ -1,11 +1,11 @@
 //! Programs and libraries that must be installed, because the host or the guest runs them.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::apt::Apt;
+use super::search::{find, find_in};
 
 /// The guest's `PATH`. A program that is elsewhere is of no use to it.
 const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
@@ -56,7 +56,7 @@ fn unmet(needs: &[(Need, &'static str)]) -> impl Iterator<Item = (String, &'stat
         let (met, what) = match need {
             Need::HostProgram(name) => (find(name).is_some(), format!("`{name}` on the PATH")),
             Need::GuestProgram(name) => {
-                (search(SYSTEM_PATH, name).is_some(), format!("`{name}` in {SYSTEM_PATH}"))
+                (find_in(SYSTEM_PATH, name).is_some(), format!("`{name}` in {SYSTEM_PATH}"))
             }
             Need::File(path) => (Path::new(path).exists(), (*path).to_owned()),
         };
@@ -97,16 +97,4 @@ fn install_for(apt: &Apt<'_>, needs: &[(Need, &'static str)]) -> Result<()> {
     let missing = missing_of(needs);
     ensure!(missing.is_empty(), "still missing after installing: {}", missing.join(", "));
     Ok(())
-}
-
-pub(super) fn find(program: &str) -> Option<PathBuf> {
-    search(env::var_os("PATH")?, program)
-}
-
-pub(super) fn require(program: &str) -> Result<PathBuf> {
-    find(program).with_context(|| format!("`{program}` is not on the PATH"))
-}
-
-fn search(path: impl AsRef<std::ffi::OsStr>, program: &str) -> Option<PathBuf> {
-    env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
 }

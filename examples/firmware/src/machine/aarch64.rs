@@ -4,7 +4,7 @@ use core::arch::asm;
 
 use aarch64_rt::{ExceptionHandlers, InitialPagetable, RegisterStateRef};
 
-use super::virtio::{VirtioSlots, silence};
+use super::slots::VirtioSlots;
 use super::{Interrupt, Register};
 
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
@@ -117,7 +117,7 @@ pub(super) fn sleep_until(deadline: Option<u64>) {
 
     let source = Interrupt(GICC_ACKNOWLEDGE.read());
     if source != NOTHING_PENDING {
-        silence(source);
+        VIRTIO.silence(source);
         GICC_END.write(source.0);
     }
     // The caller must look at the rings only after the acknowledgement has reached the device.

@@ -10,6 +10,8 @@ pub(crate) mod aarch64;
 pub(crate) mod cortex_m7;
 #[cfg(target_arch = "riscv32")]
 mod riscv32;
+#[cfg(not(target_arch = "arm"))]
+mod slots;
 mod stack;
 #[cfg(not(target_arch = "arm"))]
 pub(crate) mod virtio;

@@ -2,7 +2,7 @@
 
 use riscv::register::{mcause, mepc, mie, mtval, time};
 
-use super::virtio::{VirtioSlots, silence};
+use super::slots::VirtioSlots;
 use super::{Interrupt, Register};
 
 const NANOS_PER_TICK: u64 = 100;
@@ -48,7 +48,7 @@ pub(super) fn sleep_until(deadline: Option<u64>) {
 
     let source = PLIC_CLAIM.read();
     if source != 0 {
-        silence(Interrupt(source));
+        VIRTIO.silence(Interrupt(source));
         PLIC_CLAIM.write(source);
     }
     // The caller must look at the rings only after the acknowledgement has reached the device.

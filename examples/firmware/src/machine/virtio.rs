@@ -1,4 +1,4 @@
-//! The places that the `virt` machines have for virtio devices.
+//! The virtio devices of the `virt` machines.
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -10,8 +10,6 @@ use super::{Interrupt, Register, arch};
 
 const VIRTIO_SIZE: usize = 0x200;
 const VIRTIO_QUEUE_NOTIFY: usize = 0x50;
-const VIRTIO_INTERRUPT_STATUS: usize = 0x60;
-const VIRTIO_INTERRUPT_ACK: usize = 0x64;
 const VIRTIO_CONFIG: usize = 0x100;
 
 /// The virtio devices that QEMU was started with, to the first caller only.
@@ -24,27 +22,11 @@ pub(crate) fn take_virtio_devices()
     Some(VirtioSlot::all().filter_map(|slot| {
         let header = NonNull::new(ptr::with_exposed_provenance_mut(slot.address()))?;
         // SAFETY: every slot has these registers, even an empty one, and `TAKEN` allows one
-        // transport for each. This module reaches round it only for the interrupt status, for
+        // transport for each. The machine reaches round it only for the interrupt status, for
         // notifying and for reading the configuration, on which the transport keeps no state.
         let transport = unsafe { MmioTransport::new(header, VIRTIO_SIZE) };
         Some((slot, transport.ok()?))
     }))
-}
-
-/// Makes the device that has raised `source`, if it is one of these, stop doing so.
-pub(super) fn silence(source: Interrupt) {
-    if let Some(slot) = VirtioSlot::all().find(|slot| slot.interrupt() == source) {
-        let status = slot.register(VIRTIO_INTERRUPT_STATUS).read();
-        slot.register(VIRTIO_INTERRUPT_ACK).write(status);
-    }
-}
-
-/// Where a machine has its virtio devices. Their interrupts have consecutive numbers.
-pub(super) struct VirtioSlots {
-    pub(super) count: u32,
-    pub(super) base: usize,
-    pub(super) stride: usize,
-    pub(super) first_interrupt: Interrupt,
 }
 
 /// A place for a virtio device.
@@ -81,7 +63,7 @@ impl VirtioSlot {
     }
 
     fn address(self) -> usize {
-        arch::VIRTIO.base + arch::VIRTIO.stride * self.0 as usize
+        arch::VIRTIO.address(self.0)
     }
 
     fn register(self, offset: usize) -> Register {

@@ -5,7 +5,6 @@
 
 use core::time::Duration;
 
-use bareverbs::Instant;
 use bareverbs::provider::Part;
 
 use super::state::Engine;
@@ -13,13 +12,6 @@ use crate::transport::QueuePair;
 
 /// Longer than the interface trusts an answer, so that each review asks.
 const INTERVAL: Duration = Duration::from_secs(6);
-
-#[derive(Default)]
-pub(super) struct Review {
-    next: Instant,
-    /// The sum of the interfaces' epochs when routes were left waiting for answers.
-    waiting_since: Option<u32>,
-}
 
 impl Engine {
     /// Runs a review that is due, or goes on with one whose answers may have come: a full table would

@@ -10,7 +10,6 @@ use super::delay::AckDelay;
 use super::groups::Groups;
 use super::management::Management;
 use super::qps::Qps;
-use super::review::Review;
 use crate::config::Cnps;
 use crate::cq::Cqs;
 use crate::memory::Memory;
@@ -169,6 +168,14 @@ pub(super) struct Engine {
     pub(super) roles: [Role; 2],
     pub(super) ack_delay: AckDelay,
     pub(super) cnps: Cnps,
+}
+
+/// Where the reviews of routes stand.
+#[derive(Default)]
+pub(super) struct Review {
+    pub(super) next: Instant,
+    /// The sum of the interfaces' epochs when routes were left waiting for answers.
+    pub(super) waiting_since: Option<u32>,
 }
 
 /// The peer's window waits on answers, so they normally go before requests.

@@ -16,7 +16,7 @@ impl Node {
     pub(crate) fn retire(mut self) -> Result<()> {
         self.relieve();
         if let Some(shelf) = self.shelf.take() {
-            shelf.dissolve(&mut self)?;
+            self.destroy_shelf(shelf)?;
         }
         ensure!(self.held == [0; _], "the soak itself has kept objects: {:?}", self.held);
         self.listeners.iter().try_for_each(|&listener| self.device.destroy_listener(listener))?;

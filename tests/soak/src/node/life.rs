@@ -11,8 +11,8 @@ use bareverbs_hal::{Link, MacAddr};
 use bareverbs_roce::{Config, Counters};
 use bareverbs_shim::sim::{self, Bottleneck, Fabric, SimLink};
 
-use super::room::Table;
 use super::shelf::Shelf;
+use super::table::Table;
 use crate::dice::Dice;
 use crate::estate::Estate;
 use crate::slab::MAX_SEGMENTS;
@@ -118,7 +118,7 @@ impl Node {
             estate: estate.clone(),
             tally: tally.clone(),
         };
-        node.shelf = Some(Shelf::new(&mut node)?);
+        node.shelf = Some(node.create_shelf()?);
         Ok(node)
     }
 

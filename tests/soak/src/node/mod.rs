@@ -4,7 +4,9 @@ mod audit;
 mod life;
 mod room;
 mod shelf;
+mod stocking;
+mod table;
 
 pub(crate) use life::{MAX_DEPTH, MAX_INLINE, MAX_READS, Node, PORT};
-pub(crate) use room::Table;
 pub(crate) use shelf::SHELF_ROOM;
+pub(crate) use table::Table;

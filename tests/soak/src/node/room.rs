@@ -2,46 +2,14 @@
 //! shows as soon as it is needed.
 
 use anyhow::{Context, Result, bail, ensure};
-use bareverbs::{Buffer, Capacity, Cq, Error, Memory, Port, PortState, Refused, Status, Token};
+use bareverbs::{Buffer, Cq, Error, Memory, Port, PortState, Refused, Status, Token};
 use bareverbs_shim::sim;
 
-use super::Node;
+use super::{Node, Table};
 use crate::dice::Dice;
 use crate::estate::Guards;
+use crate::slab::Slab;
 use crate::tally::Count;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Table {
-    Qps,
-    Regions,
-    Windows,
-    Handles,
-    Attachments,
-    Endpoints,
-}
-
-impl Table {
-    pub(super) const ALL: [Self; 6] = [
-        Self::Qps,
-        Self::Regions,
-        Self::Windows,
-        Self::Handles,
-        Self::Attachments,
-        Self::Endpoints,
-    ];
-
-    /// Its size, and what counts its refusals.
-    pub(super) const fn of(self, capacity: &Capacity) -> (u32, Count) {
-        match self {
-            Self::Qps => (capacity.qps(), Count::FullQps),
-            Self::Regions => (capacity.regions(), Count::FullRegions),
-            Self::Windows => (capacity.windows(), Count::FullWindows),
-            Self::Handles => (capacity.address_handles(), Count::FullHandles),
-            Self::Attachments => (capacity.attachments(), Count::FullAttachments),
-            Self::Endpoints => (capacity.endpoints(), Count::FullEndpoints),
-        }
-    }
-}
 
 impl Node {
     /// Gives `None` if `verb` is refused with cause.
@@ -103,6 +71,16 @@ impl Node {
         let memory =
             self.device.deregister(token).map_err(Refused::discard).context("deregister")?;
         self.estate.return_plot(memory.context("a region's memory never came back")?, guards)
+    }
+
+    /// Gives `None` if there is no room for its region.
+    pub(crate) fn create_slab(&mut self, slots: usize, room: usize) -> Result<Option<Slab>> {
+        let region = self.register(Slab::region_len(slots, room))?;
+        region.map(|region| Slab::new(region, slots)).transpose()
+    }
+
+    pub(crate) fn destroy_slab(&mut self, slab: Slab) -> Result<()> {
+        slab.into_region().and_then(|(whole, guards)| self.deregister(whole, guards))
     }
 
     /// Answers a refusal by `cq`.

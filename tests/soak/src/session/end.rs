@@ -57,7 +57,7 @@ impl End {
         node: &mut Node,
         dice: &mut Dice,
     ) -> Result<bool> {
-        self.slab = Slab::new(node, SLOTS, plan.room)?;
+        self.slab = node.create_slab(SLOTS, plan.room)?;
         if plan.kind.is_connected() {
             self.target = Target::new(node, 2 * plan.room, dice)?;
         }
@@ -120,6 +120,6 @@ impl End {
         }
         self.window.take().map_or(Ok(()), |window| window.destroy(node))?;
         self.target.as_mut().map_or(Ok(()), |target| target.deregister(node))?;
-        self.slab.take().map_or(Ok(()), |slab| slab.dissolve(node))
+        self.slab.take().map_or(Ok(()), |slab| node.destroy_slab(slab))
     }
 }

@@ -12,16 +12,6 @@ use crate::tally::Count;
 use crate::weather::Weather;
 use crate::world::World;
 
-#[derive(Default)]
-pub(super) struct Handshake {
-    /// The requests that the listening node had dropped for want of room, before this one.
-    dropped: u64,
-    /// The second end has turned the request away.
-    is_refused: bool,
-    /// The end that waits for the answer to its disconnect.
-    leaver: Option<usize>,
-}
-
 /// Takes a request, and gives the id of its session.
 pub(super) fn next_request(node: &mut Node, listener: Listener) -> Result<Option<(Endpoint, u32)>> {
     let Some(request) = node.device.next_request(listener)? else { return Ok(None) };

@@ -6,7 +6,6 @@ use anyhow::{Context, Result, ensure};
 use bareverbs::EventKind;
 
 use super::end::End;
-use super::handshake::Handshake;
 use super::plan::{Kind, Plan};
 use crate::tally::Count;
 use crate::world::World;
@@ -29,6 +28,17 @@ pub(super) struct Session {
 pub(super) const fn facing(ends: &mut [End; 2], side: usize) -> (&mut End, &mut End) {
     let [first, second] = ends;
     if side == 0 { (first, second) } else { (second, first) }
+}
+
+/// What a session remembers of its dealings with the connection manager.
+#[derive(Default)]
+pub(super) struct Handshake {
+    /// The requests that the listening node had dropped for want of room, before this one.
+    pub(super) dropped: u64,
+    /// The second end has turned the request away.
+    pub(super) is_refused: bool,
+    /// The end that waits for the answer to its disconnect.
+    pub(super) leaver: Option<usize>,
 }
 
 impl Session {

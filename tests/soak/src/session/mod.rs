@@ -1,5 +1,6 @@
 //! Sessions: two QPs that trade requests for a while, and all that belongs to them.
 
+mod binding;
 mod choice;
 mod end;
 mod handshake;

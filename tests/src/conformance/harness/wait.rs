@@ -16,15 +16,6 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// How long to watch for something that must not happen.
 const LINGER: Duration = Duration::from_millis(50);
 
-/// A back end's time, real or virtual.
-pub trait Clock {
-    /// The time now.
-    fn now(&self) -> Instant;
-
-    /// Lets time pass until `limit`, or until either device may have something new.
-    fn sleep_until(&self, limit: Instant);
-}
-
 /// Polls both ends until `check` gives something.
 ///
 /// # Panics

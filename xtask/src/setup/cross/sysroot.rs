@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::setup::tools;
+use crate::setup::search;
 use crate::ui;
 
 /// Where a toolchain, or conda's `rust-src`, keeps the standard library's source.
@@ -54,7 +54,7 @@ fn library_source(sh: &Shell, release: &str, download_to: &Path) -> Result<PathB
     if local.is_dir() {
         return Ok(local);
     }
-    let micromamba = tools::require("micromamba")
+    let micromamba = search::require("micromamba")
         .context("the toolchain has no rust-src component, and nothing can fetch one")?;
     let _busy = ui::busy(&format!("Downloading rust-src {release} from conda-forge"));
     cmd!(sh, "{micromamba} create --yes --no-deps --prefix {download_to}")
