@@ -36,6 +36,7 @@ mod grants;
 pub mod ifc;
 mod iommu;
 mod model;
+mod parts;
 mod roce;
 mod violation;
 
@@ -55,10 +56,11 @@ mod turns;
 #[path = "adapter/wire/mod.rs"]
 mod wire;
 
-pub use card::{BAR_LEN, LoggedCommand, Options, Summary, VECTORS};
+pub use card::{BAR_LEN, Options, Summary, VECTORS};
 pub use faults::CommandFault;
 pub use grants::Usage;
 pub use iommu::Iommu;
 pub use model::{Model, ResetLine};
+pub use parts::command_queue::LoggedCommand;
 use roce::{cq, memory, port};
 pub use violation::{Rule, Violation};

@@ -12,9 +12,10 @@ use bareverbs_hal::{BusAddr, Direction, Hca, Link};
 use embedded_hal::delay::DelayNs;
 use embedded_hal::digital::{ErrorType, OutputPin};
 
-use crate::card::{BAR_LEN, Card, LoggedCommand, Options, Summary};
+use crate::card::{BAR_LEN, Card, Options, Summary};
 use crate::faults::CommandFault;
 use crate::grants::Grants;
+use crate::parts::command_queue::LoggedCommand;
 use crate::violation::Violation;
 
 /// The most frames taken in, and the most rounds of sending, in one call.

@@ -1,84 +1,20 @@
 //! The addresses that the card answers to: the vport's, the L2 table's, RoCE's, and those of groups.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
-
-use bareverbs::{Gid, Pkey};
+use bareverbs::Pkey;
 use bareverbs_hal::{MacAddr, VlanId};
 
-use super::commands::{Outcome, Refusal, check};
-use super::firmware::out_of_turn;
-use super::objects::{Kind, named};
 use super::state::Card;
 use crate::ifc::*;
-use crate::port::{Path, Route, Source};
-use crate::wire::Envelope;
-
-pub(super) const ROCE_TABLE_LEN: usize = 32;
-pub(super) const LIST_LOG_LEN: u32 = 7;
-pub(super) const L2_TABLE_LOG_LEN: u32 = 9;
-pub(super) const FIRST_UDP_PORT: u16 = 0xc000;
+use crate::parts::addresses::{ip_at, mac_at};
+use crate::parts::limits::{L2_TABLE_LOG_LEN, LIST_LOG_LEN, ROCE_TABLE_LEN};
+use crate::parts::objects::{Kind, named};
+use crate::parts::refusal::{Outcome, Refusal, check, out_of_turn};
+use crate::port::Source;
 
 const ROCE_V2: u32 = 2;
 const UNICAST_LIST: u32 = 0;
 const MULTICAST_LIST: u32 = 1;
 const VLAN_LIST: u32 = 2;
-
-#[derive(Default)]
-pub(super) struct Addresses {
-    has_roce: bool,
-    mtu: u32,
-    takes_all_unicast: bool,
-    takes_all_multicast: bool,
-    unicast: Vec<MacAddr>,
-    multicast: Vec<MacAddr>,
-    l2_table: BTreeMap<u32, MacAddr>,
-    /// Each with the bytes that it was set from.
-    roce: BTreeMap<usize, (Source, Vec<u8>)>,
-    attachments: BTreeSet<(IpAddr, u32)>,
-}
-
-/// The address in two neighbouring fields.
-pub(super) fn mac_at(high: Field, of: &[u8]) -> MacAddr {
-    MacAddr::new(array(high.within(of), 0))
-}
-
-pub(super) fn ip_at(bytes: &[u8]) -> IpAddr {
-    Gid::new(array(bytes, 0)).ip()
-}
-
-impl Addresses {
-    pub(super) fn is_attached(&self, qp: u32) -> bool {
-        self.attachments.iter().any(|&(_, member)| member == qp)
-    }
-
-    pub(super) fn members(&self, group: IpAddr) -> Vec<u32> {
-        self.attachments.range((group, 0)..=(group, u32::MAX)).map(|&(_, qp)| qp).collect()
-    }
-
-    /// Whether a RoCE packet is for the transport.
-    pub(super) fn is_addressed_by(&self, envelope: &Envelope<'_>) -> bool {
-        let (ip, mac) = (envelope.ip.destination(), envelope.ethernet.destination);
-        let vlan = envelope.tag.and_then(|tag| tag.id());
-        let is_own =
-            |(own, _): &(Source, _)| (own.ip, own.mac, own.vlan.flatten()) == (ip, mac, vlan);
-        self.has_roce
-            && if ip.is_multicast() {
-                mac == MacAddr::of_group(ip) && !self.members(ip).is_empty()
-            } else {
-                self.roce.values().any(is_own)
-            }
-    }
-
-    pub(super) fn route(&self, path: &Path) -> Result<Route, &'static str> {
-        let (source, _) =
-            self.roce.get(&path.source_index).ok_or("src_addr_index: no such address")?;
-        if path.udp_port < FIRST_UDP_PORT {
-            return Err("udp_sport: below r_roce_min_src_udp_port");
-        }
-        Route::between(source, path).ok_or("rgid_rip: not of its source's IP version")
-    }
-}
 
 impl Card {
     /// Whether a frame from the link reaches this function.

@@ -1,33 +1,20 @@
 //! What the card says that it can do, and the few things of that which a driver can set.
 
-use super::addresses::{FIRST_UDP_PORT, L2_TABLE_LOG_LEN, LIST_LOG_LEN, ROCE_TABLE_LEN};
-use super::commands::{Outcome, Refusal, check};
-use super::firmware::Stage;
-use super::objects::Kind;
-use super::registers::CLOCK_MHZ;
 use super::state::Card;
 use crate::ifc::*;
-
-pub(super) const LOG_MAX_QUEUE: u32 = 15;
-pub(super) const LOG_MAX_CQ: u32 = 22;
-pub(super) const LOG_MAX_READS: u32 = 4;
-pub(super) const LOG_MAX_MESSAGE: u32 = 30;
-pub(super) const LOG_MAX_FLOWS: u32 = 20;
-pub(super) const LOG_MAX_RQT: u32 = 11;
-pub(super) const MAX_RECEIVE_WQE: u32 = 512;
+use crate::parts::firmware::Stage;
+use crate::parts::limits::{
+    CLOCK_MHZ, FIRST_UDP_PORT, L2_TABLE_LOG_LEN, LIST_LOG_LEN, LOG_MAX_CQ, LOG_MAX_FLOWS,
+    LOG_MAX_MESSAGE, LOG_MAX_QUEUE, LOG_MAX_READS, LOG_MAX_RQT, MAX_RECEIVE_WQE, ROCE_TABLE_LEN,
+};
+use crate::parts::objects::Kind;
+use crate::parts::refusal::{Outcome, Refusal, check};
 
 const GENERAL: u32 = 0;
 const ETHERNET: u32 = 1;
 const ATOMIC: u32 = 3;
 const ROCE: u32 = 4;
 const FLOW_TABLES: u32 = 7;
-
-#[derive(Default)]
-pub(super) struct Settings {
-    log_max_qp: Option<u32>,
-    /// The results of atomic operations are stored in the host's byte order, not big-endian.
-    pub(super) has_host_atomics: bool,
-}
 
 fn fill(into: &mut [u8], values: &[(Field, u32)]) {
     values.iter().for_each(|&(field, value)| field.set(into, value));

@@ -1,19 +1,13 @@
 //! The command queue: its entries, their chains of mailboxes, and when each command runs.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use bareverbs::Instant;
-
-use super::events::Event;
-use super::log::LoggedCommand;
 use super::state::Card;
-use crate::bus::overlaps;
 use crate::faults::CommandFault;
 use crate::ifc::{be16, be32, be64, nop_out, put, status};
+use crate::parts::command_queue::LoggedCommand;
+use crate::parts::command_queue::{ENTRY_LEN, Pending};
+use crate::parts::eq::Event;
 use crate::violation::Rule;
 
-const ENTRY_LEN: usize = 64;
 const PCIE_TRANSPORT: u8 = 7;
 /// The bytes of input, and of output, that the entry itself holds.
 const INLINE_LEN: usize = 16;
@@ -33,42 +27,6 @@ enum Undelivered {
     InputLength = 0x07,
     OutputLength = 0x08,
     Type = 0x10,
-}
-
-struct Pending {
-    /// The bus address of its entry.
-    address: u64,
-    entry: [u8; ENTRY_LEN],
-    input: Vec<u8>,
-    /// The mailboxes for its output.
-    blocks: Vec<u64>,
-    /// `None` while it is stalled.
-    due: Option<Instant>,
-    failure: Option<u8>,
-    awaits_pages: bool,
-}
-
-#[derive(Default)]
-pub(super) struct CommandQueue {
-    pub(super) high: u32,
-    pub(super) address: Option<u64>,
-    pending: BTreeMap<u32, Pending>,
-}
-
-impl CommandQueue {
-    pub(super) fn is_idle(&self) -> bool {
-        self.pending.is_empty()
-    }
-
-    pub(super) fn next_due(&self) -> Option<Instant> {
-        self.pending.values().filter(|it| !it.awaits_pages).filter_map(|it| it.due).min()
-    }
-
-    pub(super) fn reaches(&self, range: &Range<u64>) -> bool {
-        let mut written =
-            self.pending.values().flat_map(|it| it.blocks.iter().chain([&it.address]));
-        written.any(|&address| overlaps(range, address, 1))
-    }
 }
 
 impl Card {

@@ -1,44 +1,13 @@
-//! Every command that the model has, and how one is refused.
+//! Every command that the model has.
 
-use super::firmware::Stage;
-use super::log::name_of;
-use super::objects::Kind;
 use super::qp::Transition;
 use super::state::Card;
 use crate::ifc::*;
+use crate::parts::command_queue::name_of;
+use crate::parts::firmware::Stage;
+use crate::parts::objects::Kind;
+use crate::parts::refusal::{Outcome, Refusal};
 use crate::violation::Rule;
-
-pub(super) struct Refusal {
-    status: u8,
-    /// `None` if the driver did nothing wrong.
-    rule: Option<Rule>,
-    why: String,
-}
-
-pub(super) type Outcome<T = ()> = Result<T, Refusal>;
-
-impl Refusal {
-    pub(super) fn new(status: u8, rule: Rule, why: impl Into<String>) -> Self {
-        Self { status, rule: Some(rule), why: why.into() }
-    }
-
-    pub(super) fn bad(what: &str) -> Self {
-        Self::new(status::BAD_PARAM, Rule::Command, format!("bad {what}"))
-    }
-
-    pub(super) fn unmapped() -> Self {
-        Self::new(status::BAD_PARAM, Rule::Dma, "its memory is not mapped")
-    }
-
-    pub(super) fn blameless(status: u8) -> Self {
-        Self { status, rule: None, why: String::new() }
-    }
-}
-
-/// Refuses the command for its field `what`, unless that `is_sound`.
-pub(super) fn check(is_sound: bool, what: &str) -> Outcome {
-    if is_sound { Ok(()) } else { Err(Refusal::bad(what)) }
-}
 
 struct Command {
     opcode: u16,

@@ -1,88 +1,14 @@
 //! Completion queues: their entries, their arming, and their overrun.
 
-use super::capabilities::LOG_MAX_CQ;
-use super::commands::{Outcome, check};
-use super::events::{Event, INDEX_MASK};
-use super::objects::{Id, Kind, named};
-use super::ring::{Buffer, Paging};
 use super::state::Card;
 use crate::ifc::*;
+use crate::parts::cq::{Armed, Cq, Cqe};
+use crate::parts::eq::{Event, INDEX_MASK};
+use crate::parts::limits::LOG_MAX_CQ;
+use crate::parts::objects::{Id, Kind, named};
+use crate::parts::refusal::{Outcome, check};
+use crate::parts::ring::{Buffer, Paging};
 use crate::violation::Rule;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum CqeKind {
-    #[default]
-    Sent = 0,
-    WrittenWithImmediate = 1,
-    Received = 2,
-    ReceivedWithImmediate = 3,
-    SendError = 13,
-    ReceiveError = 14,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Cqe {
-    pub(super) kind: CqeKind,
-    pub(super) syndrome: u8,
-    /// The number of the QP, SQ or RQ.
-    pub(super) queue: u32,
-    pub(super) user_index: u32,
-    pub(super) wqe_opcode: u8,
-    pub(super) wqe_index: u16,
-    pub(super) byte_count: u32,
-    pub(super) immediate: u32,
-    /// The source QP, under flags that describe the datagram.
-    pub(super) source: u32,
-    pub(super) vlan: Option<u16>,
-    pub(super) checksum: u16,
-    pub(super) is_solicited: bool,
-}
-
-impl Cqe {
-    fn is_error(&self) -> bool {
-        matches!(self.kind, CqeKind::SendError | CqeKind::ReceiveError)
-    }
-
-    /// Without its owner bit.
-    fn entry(&self) -> [u8; 64] {
-        let mut entry = [0; 64];
-        put(&mut entry, 20, self.checksum.to_be_bytes());
-        put(&mut entry, 24, self.source.to_be_bytes());
-        entry[29] = self.vlan.is_some().into();
-        put(&mut entry, 30, self.vlan.unwrap_or(0).to_be_bytes());
-        put(&mut entry, 32, self.user_index.to_be_bytes());
-        put(&mut entry, 36, self.immediate.to_be_bytes());
-        put(&mut entry, 44, self.byte_count.to_be_bytes());
-        entry[55] = self.syndrome;
-        put(&mut entry, 56, (u32::from(self.wqe_opcode) << 24 | self.queue).to_be_bytes());
-        put(&mut entry, 60, self.wqe_index.to_be_bytes());
-        entry[63] = (self.kind as u8) << 4 | u8::from(self.is_solicited) << 1;
-        entry
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Armed {
-    No,
-    ForSolicited,
-    ForAny,
-}
-
-pub(super) struct Cq {
-    context: Vec<u8>,
-    buffer: Buffer,
-    log_len: u32,
-    /// 64 or 128.
-    stride: u64,
-    record: u64,
-    produced: u32,
-    /// What `produced` was just after the last CQE that was solicited or an error.
-    solicited: Option<u32>,
-    armed: Armed,
-    /// How many events it has raised. An arming counts only if it carries this number's low bits.
-    events: u32,
-    pub(super) has_overrun: bool,
-}
 
 impl Card {
     pub(super) fn create_cq(&mut self, input: &[u8], output: &mut [u8]) -> Outcome {

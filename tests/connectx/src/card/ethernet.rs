@@ -2,44 +2,25 @@
 
 use bareverbs::raw::Sge;
 
-use super::commands::{Outcome, Refusal, check};
-use super::completions::{Cqe, CqeKind};
-use super::objects::{Id, Kind, named};
-use super::offloads;
-use super::receives::{CYCLIC, ReceiveRing, work_queue};
-use super::sends::{Fetched, SendRing};
 use super::state::Card;
-use super::wqe::{self, Flaw, LARGE_SEND, NOP, SEND, Segment, UNIT};
 use crate::ifc::*;
 use crate::memory::{Reading, Writing};
+use crate::parts::cq::{Cqe, CqeKind};
+use crate::parts::ethernet::{ERROR, READY, RESET, Rq, Sq};
+use crate::parts::objects::{Id, Kind, named};
+use crate::parts::offloads;
+use crate::parts::receives::{CYCLIC, ReceiveRing, work_queue};
+use crate::parts::refusal::{Outcome, Refusal, check};
+use crate::parts::sends::{Fetched, SendRing};
+use crate::parts::wqe::{self, Flaw, LARGE_SEND, NOP, SEND, Segment, UNIT};
 use crate::roce::handles::HANDLES;
 use crate::violation::Rule;
-
-const RESET: u32 = 0;
-const READY: u32 = 1;
-const ERROR: u32 = 3;
 
 const MIN_FRAME: usize = 60;
 const MAX_FRAME: usize = 1 << 18;
 /// Where in a WQE its Ethernet segment's length of inline headers is. They follow it.
 const INLINE_HEADERS: usize = UNIT + 12;
 const INSERT_VLAN: u16 = 1 << 15;
-
-pub(super) struct Sq {
-    context: Vec<u8>,
-    pub(super) sends: SendRing,
-}
-
-impl Sq {
-    pub(super) fn takes_doorbells(&self) -> bool {
-        sqc::STATE.of(&self.context) != RESET
-    }
-}
-
-pub(super) struct Rq {
-    context: Vec<u8>,
-    ring: ReceiveRing,
-}
 
 fn check_transition(state: u32, from: u32, to: u32) -> Outcome {
     if state == from

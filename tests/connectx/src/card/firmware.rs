@@ -1,39 +1,11 @@
 //! The order of bring-up and of teardown.
 
-use super::capabilities::Settings;
-use super::commands::{Outcome, Refusal, check};
-use super::pages::Pages;
 use super::state::Card;
 use crate::ifc::*;
+use crate::parts::firmware::{Firmware, Stage};
+use crate::parts::pages::Pages;
+use crate::parts::refusal::{Outcome, check, out_of_turn};
 use crate::violation::Rule;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stage {
-    #[default]
-    Disabled,
-    Enabled,
-    /// It has its boot pages.
-    Booted,
-    Running,
-    TornDown,
-}
-
-#[derive(Default)]
-pub(super) struct Firmware {
-    pub(super) stage: Stage,
-    issi: u32,
-    pub(super) settings: Settings,
-}
-
-impl Firmware {
-    pub(super) fn is_enabled(&self) -> bool {
-        self.stage != Stage::Disabled
-    }
-}
-
-pub(super) fn out_of_turn(why: impl Into<String>) -> Refusal {
-    Refusal::new(status::BAD_SYS_STATE, Rule::Order, why)
-}
 
 impl Card {
     pub(super) fn require_stage(&self, first: Stage) -> Outcome {

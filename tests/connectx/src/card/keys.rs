@@ -2,12 +2,12 @@
 
 use bareverbs::Access;
 
-use super::commands::{Outcome, Refusal, check};
-use super::objects::{Id, Kind};
 use super::state::Card;
-use super::wqe::END_OF_LIST;
 use crate::ifc::*;
 use crate::memory::{Mkey, Run};
+use crate::parts::objects::{Id, Kind};
+use crate::parts::refusal::{Outcome, Refusal, check};
+use crate::parts::wqe::END_OF_LIST;
 
 const PHYSICAL: u32 = 0;
 const TRANSLATED: u32 = 1;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::commands::input_layout;
 use crate::ifc::*;
+use crate::parts::command_queue::{LoggedCommand, name_of};
 
 /// The structs that a field of each name holds.
 const NESTED: [(&str, &Layout); 17] = [
@@ -35,19 +36,6 @@ const CONTEXTS: [(&str, &Layout); 5] = [
     ("_tis_in", &tisc::LAYOUT),
 ];
 
-/// A command that has ended. It prints as one line: its name, then its [fields](Self::fields) as
-/// `field=value`, then `status=` if it failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LoggedCommand {
-    /// Its [opcode].
-    pub opcode: u16,
-    /// All of its input.
-    pub input: Vec<u8>,
-    /// Its [status].
-    pub status: u8,
-}
-
 impl LoggedCommand {
     /// Its opcode's name, such as `CREATE_QP`.
     pub fn name(&self) -> String {
@@ -71,11 +59,6 @@ impl LoggedCommand {
         );
         fields
     }
-}
-
-pub(crate) fn name_of(code: u16) -> String {
-    let known = opcode::NAMES.iter().find(|(known, _)| *known == code);
-    known.map_or_else(|| format!("{code:#x}"), |(_, name)| (*name).to_owned())
 }
 
 /// Moves the fields of a struct from `bytes` to `into`.

@@ -4,20 +4,17 @@
 //! has no room at all, a command that creates an object waits until the request is answered.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use bareverbs_hal::PAGE_SIZE;
 
-use super::commands::{Outcome, Refusal, check};
-use super::events::Event;
-use super::firmware::{Stage, out_of_turn};
 use super::state::Card;
 use crate::ifc::*;
+use crate::parts::eq::Event;
+use crate::parts::firmware::Stage;
+use crate::parts::pages::{BOOT_PAGES, INIT_PAGES, Pages};
+use crate::parts::refusal::{Outcome, Refusal, check, out_of_turn};
 use crate::violation::Rule;
 
-const BOOT_PAGES: usize = 6;
-/// More than one mailbox can list.
-const INIT_PAGES: usize = 70;
 /// The pages that hold no objects. The rest of the init pages have room for the first 32.
 const FIXED_PAGES: usize = BOOT_PAGES + INIT_PAGES - 8;
 const OBJECTS_PER_PAGE: usize = 4;
@@ -30,33 +27,6 @@ const HIGH: usize = 16;
 const CANNOT_GIVE: u32 = 0;
 const GIVE: u32 = 1;
 const TAKE: u32 = 2;
-
-#[derive(Default)]
-pub(super) struct Pages {
-    held: BTreeSet<u64>,
-    /// What a test has it want besides.
-    extra: usize,
-    /// Its last event has not been answered.
-    has_asked: bool,
-    /// It was refused, and asks again only when a command needs room.
-    was_refused: bool,
-    /// The page that it looked at last.
-    cursor: u64,
-}
-
-impl Pages {
-    pub(super) fn len(&self) -> usize {
-        self.held.len()
-    }
-
-    pub(super) fn suffice_for_init(&self) -> bool {
-        self.len() >= BOOT_PAGES + INIT_PAGES
-    }
-
-    pub(super) fn reaches(&self, range: &Range<u64>) -> bool {
-        self.held.range(range.start & !(PAGE_SIZE as u64 - 1)..range.end).next().is_some()
-    }
-}
 
 /// What the firmware keeps in a page.
 fn contents(page: u64) -> Vec<u8> {

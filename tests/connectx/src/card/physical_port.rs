@@ -1,18 +1,10 @@
 //! The port's registers: whether it is up, its MTU and its speed.
 
-use bareverbs::Mtu;
-
-use super::commands::{Outcome, Refusal, check};
-use super::events::Event;
 use super::state::Card;
 use crate::ifc::*;
-
-/// A port's MTU counts the Ethernet header, a VLAN tag and the frame check sequence.
-const OVERHEAD: usize = 22;
-const CHECK_SEQUENCE_LEN: usize = 4;
-const FIRST_MTU: usize = 1500 + OVERHEAD;
-/// What Linux allows for the headers of a RoCE packet.
-const ROCE_HEADER_ROOM: usize = 96;
+use crate::parts::eq::Event;
+use crate::parts::physical_port::{OVERHEAD, PhysicalPort};
+use crate::parts::refusal::{Outcome, Refusal, check};
 
 const PMTU: u32 = 0x5003;
 const PTYS: u32 = 0x5004;
@@ -25,37 +17,6 @@ const UP: u8 = 1;
 const DOWN: u8 = 2;
 const ETHERNET: u32 = 1 << 2;
 const SPEED_100G: u32 = 1 << 20;
-
-pub(super) struct PhysicalPort {
-    max_mtu: usize,
-    mtu: usize,
-    has_carrier: bool,
-    is_enabled: bool,
-}
-
-impl PhysicalPort {
-    pub(super) fn new(link_mtu: usize, has_carrier: bool) -> Self {
-        let max_mtu = link_mtu + OVERHEAD;
-        Self { max_mtu, mtu: FIRST_MTU.min(max_mtu), has_carrier, is_enabled: false }
-    }
-
-    pub(super) fn reset(&mut self) {
-        *self = Self::new(self.max_mtu - OVERHEAD, self.has_carrier);
-    }
-
-    pub(super) fn is_up(&self) -> bool {
-        self.has_carrier && self.is_enabled
-    }
-
-    pub(super) fn carries(&self, frame: &[u8]) -> bool {
-        self.is_up() && frame.len() + CHECK_SEQUENCE_LEN <= self.mtu
-    }
-
-    /// The longest datagram.
-    pub(super) fn roce_mtu(&self) -> Mtu {
-        Mtu::at_most(self.mtu.saturating_sub(OVERHEAD + ROCE_HEADER_ROOM)).unwrap_or(Mtu::B256)
-    }
-}
 
 impl Card {
     pub(crate) fn set_carrier(&mut self, has_carrier: bool) {

@@ -2,9 +2,10 @@
 
 use bareverbs_hal::PAGE_SIZE;
 
-use super::objects::{FIRST_UAR, Id, Kind};
 use super::state::Card;
 use crate::ifc::{array, be32};
+use crate::parts::limits::CLOCK_MHZ;
+use crate::parts::objects::{FIRST_UAR, Id, Kind};
 use crate::violation::Rule;
 
 /// The size of a card's register space.
@@ -41,8 +42,6 @@ const FATAL_SEVERITY: u32 = 0x82 << 24;
 /// An internal error of the firmware's.
 const FATAL_SYNDROME: u32 = 0x01 << 16;
 const HEALTH_TICK_NANOS: u64 = 10_000_000;
-
-pub(super) const CLOCK_MHZ: u32 = 125;
 
 fn halves(word: u64) -> [u32; 2] {
     let bytes = word.to_be_bytes();

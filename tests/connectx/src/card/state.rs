@@ -1,4 +1,4 @@
-//! What a card is made of, its clocks, and its reset.
+//! A card's state, its clocks, and its reset.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -8,24 +8,24 @@ use std::time::Duration;
 use bareverbs::{Arena, Instant, Mtu};
 use bareverbs_hal::{Link, MacAddr};
 
-use super::addresses::Addresses;
-use super::command_queue::CommandQueue;
-use super::completions::Cq;
-use super::ethernet::{Rq, Sq};
-use super::events::Eq;
-use super::firmware::Firmware;
-use super::log::LoggedCommand;
-use super::objects::Objects;
-use super::pages::Pages;
-use super::physical_port::PhysicalPort;
-use super::qp::Qp;
-use super::receives::Rmp;
-use super::steering::Steering;
 use crate::bus::Bus;
 use crate::counters::Counters;
 use crate::cq::Cqs;
 use crate::faults::Faults;
 use crate::memory::Memory;
+use crate::parts::addresses::Addresses;
+use crate::parts::command_queue::CommandQueue;
+use crate::parts::command_queue::LoggedCommand;
+use crate::parts::cq::Cq;
+use crate::parts::eq::Eq;
+use crate::parts::ethernet::{Rq, Sq};
+use crate::parts::firmware::Firmware;
+use crate::parts::objects::Objects;
+use crate::parts::pages::Pages;
+use crate::parts::physical_port::PhysicalPort;
+use crate::parts::qp::Qp;
+use crate::parts::receives::Rmp;
+use crate::parts::steering::Steering;
 use crate::port::{NoNeighbours, Outbox, Ports};
 use crate::transport::{Env, Srqs};
 use crate::violation::Report;

@@ -1,102 +1,18 @@
 //! The receive flow tables, and the TIRs by which they reach RQs.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
-use super::capabilities::{LOG_MAX_FLOWS, LOG_MAX_RQT};
-use super::commands::{Outcome, Refusal, check};
-use super::objects::{Id, Kind, named};
-use super::offloads::match_key;
 use super::state::Card;
 use crate::ifc::*;
+use crate::parts::limits::{LOG_MAX_FLOWS, LOG_MAX_RQT};
+use crate::parts::objects::{Id, Kind, named};
+use crate::parts::refusal::{Outcome, Refusal, check};
+use crate::parts::steering::{Flow, Group, Table};
 
 const NIC_RECEIVE: u32 = 0;
 const FORWARD: u32 = 1 << 2;
 const TO_TABLE: u32 = 1;
 const TO_TIR: u32 = 2;
-const MISS_TO_TABLE: u32 = 1;
-
-struct Table {
-    level: u32,
-    len: u32,
-    on_miss: Option<u32>,
-    /// By their indices, which are their priorities.
-    flows: BTreeMap<u32, Flow>,
-}
-
-struct Group {
-    table: u32,
-    indices: RangeInclusive<u32>,
-    mask: Vec<u8>,
-}
-
-struct Flow {
-    /// Its number as an object, which no command shows.
-    number: u32,
-    group: u32,
-    value: Vec<u8>,
-    destinations: Vec<Id>,
-}
-
-#[derive(Default)]
-pub(super) struct Steering {
-    root: Option<u32>,
-    tables: BTreeMap<u32, Table>,
-    groups: BTreeMap<u32, Group>,
-    /// What each TIR and RQT leads to. An RQT always leads to its first RQ: there is no hash.
-    next: BTreeMap<Id, Id>,
-}
-
-impl Steering {
-    pub(super) fn forget(&mut self, id: Id) {
-        self.next.remove(&id);
-        if id.0 == Kind::FlowTable {
-            self.tables.remove(&id.1);
-            self.root.take_if(|root| *root == id.1);
-        } else if id.0 == Kind::FlowGroup {
-            self.groups.remove(&id.1);
-        }
-    }
-
-    /// The RQs that get a frame.
-    pub(super) fn destinations(&self, frame: &[u8]) -> Vec<u32> {
-        let (key, mut rqs) = (match_key(frame), Vec::new());
-        let is_match = |flow: &&Flow| {
-            let masked =
-                key.iter().zip(&self.groups[&flow.group].mask).map(|(key, mask)| key & mask);
-            masked.eq(flow.value.iter().copied())
-        };
-        // Levels rise along every way, so this ends.
-        let mut open = Vec::from_iter(self.root.map(|root| Id(Kind::FlowTable, root)));
-        while let Some(id) = open.pop() {
-            match (id.0, self.tables.get(&id.1)) {
-                (Kind::Rq, _) => rqs.push(id.1),
-                (Kind::FlowTable, Some(table)) => match table.flows.values().find(is_match) {
-                    Some(flow) => open.extend(&flow.destinations),
-                    None => open.extend(table.on_miss.map(|next| Id(Kind::FlowTable, next))),
-                },
-                _ => open.extend(self.next.get(&id)),
-            }
-        }
-        rqs
-    }
-
-    fn check_below(&mut self, level: u32, table: u32) -> Outcome {
-        check(
-            named(&mut self.tables, Kind::FlowTable, table)?.level > level,
-            "level of the next table",
-        )
-    }
-
-    fn miss_table(&mut self, level: u32, context: &[u8]) -> Outcome<Option<u32>> {
-        let table = flow_table_context::TABLE_MISS_ID.of(context);
-        match flow_table_context::TABLE_MISS_ACTION.of(context) {
-            0 => Ok(None),
-            MISS_TO_TABLE => self.check_below(level, table).map(|()| Some(table)),
-            _ => Err(Refusal::bad("table_miss_action")),
-        }
-    }
-}
 
 fn listed_rqs(context: &[u8]) -> Outcome<Vec<Id>> {
     let len: usize = rqtc::RQT_ACTUAL_SIZE.get(context);

@@ -4,16 +4,16 @@ use std::collections::VecDeque;
 
 use bareverbs::{Arena, QpConfig, QpSizes, QpState, QpType, Qpn};
 
-use super::requester::MAX_STARTED;
-use super::state::{Qp, Receives};
-use crate::card::capabilities::{LOG_MAX_QUEUE, LOG_MAX_READS, MAX_RECEIVE_WQE};
-use crate::card::commands::{Outcome, Refusal, check};
-use crate::card::objects::{Id, Kind, named};
-use crate::card::receives::ReceiveRing;
-use crate::card::ring::{Buffer, Paging};
-use crate::card::sends::SendRing;
 use crate::card::state::Card;
 use crate::ifc::*;
+use crate::parts::limits::MAX_STARTED;
+use crate::parts::limits::{LOG_MAX_QUEUE, LOG_MAX_READS, MAX_RECEIVE_WQE};
+use crate::parts::objects::{Id, Kind, named};
+use crate::parts::qp::{Qp, Receives};
+use crate::parts::receives::ReceiveRing;
+use crate::parts::refusal::{Outcome, Refusal, check};
+use crate::parts::ring::{Buffer, Paging};
+use crate::parts::sends::SendRing;
 use crate::roce::handles::HANDLES;
 use crate::transport::QueuePair;
 

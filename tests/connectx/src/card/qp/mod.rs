@@ -1,10 +1,9 @@
 //! Queue pairs: their contexts and rings, in front of the software adapter's transport.
 
 mod context;
+mod outcome;
 mod requester;
 mod responder;
-mod state;
 mod transitions;
 
-pub(super) use state::Qp;
 pub(super) use transitions::Transition;

@@ -6,20 +6,19 @@ use bareverbs::raw::{Operation, Payload, SendRequest, Sge};
 use bareverbs::{Destination, QpState};
 
 use super::context::REGISTRATION;
-use super::state::{Qp, Started};
-use crate::card::completions::Cqe;
-use crate::card::sends::Fetched;
 use crate::card::state::Card;
-use crate::card::wqe::{Flaw, NOP, Segment, Work};
 use crate::ifc::{qpc, syndrome};
 use crate::memory::Scope;
+use crate::parts::cq::Cqe;
+use crate::parts::limits::MAX_STARTED;
+use crate::parts::qp::{Qp, Started};
+use crate::parts::sends::Fetched;
+use crate::parts::wqe::{Flaw, NOP, Segment, Work};
 use crate::port::Cables;
 use crate::roce::handles::HANDLES;
 use crate::transport::Role;
 use crate::violation::Rule;
 
-/// How many WQEs the transport has at once.
-pub(super) const MAX_STARTED: u16 = 32;
 /// The most packets that a half of a QP sends in one turn.
 const QUANTUM: u32 = 16;
 

@@ -3,10 +3,10 @@
 use bareverbs::raw::RecvRequest;
 use bareverbs::{Port, QpType};
 
-use super::state::{Qp, Receives};
-use crate::card::completions::Cqe;
 use crate::card::state::Card;
 use crate::memory::Scope;
+use crate::parts::cq::Cqe;
+use crate::parts::qp::{Qp, Receives};
 use crate::transport::Role;
 use crate::wire::{Ip, Kind, Packet};
 

@@ -6,13 +6,13 @@ use bareverbs::{
     Qpn, RnrDelay,
 };
 
-use super::state::{Qp, Receives};
-use crate::card::addresses::{ip_at, mac_at};
-use crate::card::capabilities::{LOG_MAX_MESSAGE, LOG_MAX_READS};
-use crate::card::commands::{Outcome, Refusal, check};
-use crate::card::objects::{Id, Kind, missing};
 use crate::card::state::Card;
 use crate::ifc::*;
+use crate::parts::addresses::{ip_at, mac_at};
+use crate::parts::limits::{LOG_MAX_MESSAGE, LOG_MAX_READS};
+use crate::parts::objects::{Id, Kind, missing};
+use crate::parts::qp::{Qp, Receives};
+use crate::parts::refusal::{Outcome, Refusal, check};
 use crate::port::Path;
 use crate::violation::Rule;
 

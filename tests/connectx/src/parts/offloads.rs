@@ -62,11 +62,11 @@ fn sum(parts: &[&[u8]]) -> u16 {
 }
 
 /// The sum that a CQE gives for a frame's IP packet.
-pub(super) fn packet_sum(frame: &[u8]) -> u16 {
+pub(crate) fn packet_sum(frame: &[u8]) -> u16 {
     Ip::find(frame).map_or(0, |ip| sum(&[&frame[ip.header.start..ip.payload.end]]))
 }
 
-pub(super) fn fill_checksums(frame: &mut [u8], flags: u8) {
+pub(crate) fn fill_checksums(frame: &mut [u8], flags: u8) {
     let Some(ip) = Ip::find(frame) else { return };
     if flags & NETWORK_CHECKSUM != 0 && ip.version == 4 {
         put(frame, ip.header.start + 10, [0; 2]);
@@ -86,7 +86,7 @@ pub(super) fn fill_checksums(frame: &mut [u8], flags: u8) {
 }
 
 /// Cuts a large TCP segment into frames with up to `most` bytes of data, and no checksums yet.
-pub(super) fn segment(frame: &[u8], most: usize) -> Option<Vec<Vec<u8>>> {
+pub(crate) fn segment(frame: &[u8], most: usize) -> Option<Vec<Vec<u8>>> {
     const FIN_AND_PUSH: u8 = 0x09;
     let ip =
         Ip::find(frame).filter(|ip| ip.protocol == TCP && ip.payload.len() >= 20 && most > 0)?;
@@ -109,7 +109,7 @@ pub(super) fn segment(frame: &[u8], most: usize) -> Option<Vec<Vec<u8>>> {
 }
 
 /// A frame's headers, in the form that flow tables match.
-pub(super) fn match_key(frame: &[u8]) -> Vec<u8> {
+pub(crate) fn match_key(frame: &[u8]) -> Vec<u8> {
     let mut all = vec![0; fte_match_param::LAYOUT.len];
     let outer = fte_match_param::OUTER_HEADERS.within_mut(&mut all);
     let Some((ethernet, tag, _)) = Ethernet::parse(frame) else { return all };

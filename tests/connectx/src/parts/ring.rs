@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use bareverbs_hal::PAGE_SIZE;
 
-use super::commands::{Outcome, Refusal, check};
+use super::refusal::{Outcome, Refusal, check};
 use crate::bus::Bus;
 
 #[derive(Clone)]
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     pages: Vec<u64>,
     page_size: u64,
     /// Where in the first page it starts.
@@ -17,16 +17,16 @@ pub(super) struct Buffer {
 }
 
 /// How a context describes its buffer.
-pub(super) struct Paging {
-    pub(super) pages: Vec<u64>,
+pub(crate) struct Paging {
+    pub(crate) pages: Vec<u64>,
     /// Counted from 4 KiB.
-    pub(super) log_page_size: u32,
+    pub(crate) log_page_size: u32,
     /// In 64ths of a page.
-    pub(super) page_offset: u32,
+    pub(crate) page_offset: u32,
 }
 
 impl Buffer {
-    pub(super) fn new(bus: &Bus, paging: Paging, len: u64, is_written: bool) -> Outcome<Self> {
+    pub(crate) fn new(bus: &Bus, paging: Paging, len: u64, is_written: bool) -> Outcome<Self> {
         let Paging { mut pages, log_page_size, page_offset } = paging;
         let page_size = (PAGE_SIZE as u64) << log_page_size;
         let start = page_size / 64 * u64::from(page_offset);
@@ -43,7 +43,7 @@ impl Buffer {
         Ok(buffer)
     }
 
-    pub(super) fn ranges(&self) -> Vec<Range<u64>> {
+    pub(crate) fn ranges(&self) -> Vec<Range<u64>> {
         let part = |(number, &page): (u64, &u64)| {
             let first = number * self.page_size;
             let end = (self.start + self.len - first).min(self.page_size);
@@ -53,7 +53,7 @@ impl Buffer {
     }
 
     /// As [`ranges`](Self::ranges), with the doorbell record at `record`, once that is checked.
-    pub(super) fn ranges_with(
+    pub(crate) fn ranges_with(
         &self,
         bus: &Bus,
         record: u64,
@@ -65,14 +65,14 @@ impl Buffer {
     }
 
     /// The bus address of the byte at `offset`.
-    pub(super) fn address(&self, offset: u64) -> u64 {
+    pub(crate) fn address(&self, offset: u64) -> u64 {
         let at = self.start + offset;
         let page = usize::try_from(at / self.page_size).ok().and_then(|page| self.pages.get(page));
         page.map_or(0, |page| page + at % self.page_size)
     }
 
     /// Reads whole units of 16 bytes, none of which crosses a page.
-    pub(super) fn read(&self, bus: &Bus, offset: u64, len: usize) -> Option<Vec<u8>> {
+    pub(crate) fn read(&self, bus: &Bus, offset: u64, len: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; len];
         let mut units = (offset..).step_by(16).zip(bytes.chunks_mut(16));
         units.try_for_each(|(at, unit)| bus.read(self.address(at), unit))?;

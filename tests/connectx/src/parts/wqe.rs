@@ -9,44 +9,44 @@ use crate::ifc::{array, be16, be32, be64};
 use crate::port::Path;
 
 /// The key that ends a receive's list of segments.
-pub(super) const END_OF_LIST: u32 = 0x100;
-pub(super) const UNIT: usize = 16;
+pub(crate) const END_OF_LIST: u32 = 0x100;
+pub(crate) const UNIT: usize = 16;
 const INLINE: u32 = 1 << 31;
 
-pub(super) const NOP: u8 = 0x00;
+pub(crate) const NOP: u8 = 0x00;
 const WRITE: u8 = 0x08;
 const WRITE_IMMEDIATE: u8 = 0x09;
-pub(super) const SEND: u8 = 0x0a;
+pub(crate) const SEND: u8 = 0x0a;
 const SEND_IMMEDIATE: u8 = 0x0b;
-pub(super) const LARGE_SEND: u8 = 0x0e;
+pub(crate) const LARGE_SEND: u8 = 0x0e;
 const READ: u8 = 0x10;
 const COMPARE_SWAP: u8 = 0x11;
 const FETCH_ADD: u8 = 0x12;
 
 /// What is wrong with a WQE.
-pub(super) type Flaw = &'static str;
+pub(crate) type Flaw = &'static str;
 
 /// A WQE of a send queue, from its control segment on.
-pub(super) struct Wqe(pub(super) Vec<u8>);
+pub(crate) struct Wqe(pub(crate) Vec<u8>);
 
-pub(super) enum Segment<'a> {
+pub(crate) enum Segment<'a> {
     Inline(&'a [u8]),
     Pointer(Sge),
 }
 
 /// Where a datagram goes.
-pub(super) struct Datagram {
-    pub(super) path: Path,
-    pub(super) qpn: Qpn,
-    pub(super) qkey: Qkey,
+pub(crate) struct Datagram {
+    pub(crate) path: Path,
+    pub(crate) qpn: Qpn,
+    pub(crate) qkey: Qkey,
 }
 
 /// What a QP's WQE asks for.
-pub(super) struct Work<'a> {
-    pub(super) operation: Operation,
-    pub(super) datagram: Option<Datagram>,
-    pub(super) immediate: Option<u32>,
-    pub(super) segments: Vec<Segment<'a>>,
+pub(crate) struct Work<'a> {
+    pub(crate) operation: Operation,
+    pub(crate) datagram: Option<Datagram>,
+    pub(crate) immediate: Option<u32>,
+    pub(crate) segments: Vec<Segment<'a>>,
 }
 
 /// A length of 0 means 2 GiB.
@@ -55,11 +55,11 @@ fn pointer(segment: &[u8]) -> Sge {
     Sge::new(be64(segment, 8), len, Lkey::new(be32(segment, 4)))
 }
 
-pub(super) fn receive_list(wqe: &[u8]) -> Vec<Sge> {
+pub(crate) fn receive_list(wqe: &[u8]) -> Vec<Sge> {
     wqe.chunks_exact(UNIT).map(pointer).take_while(|sge| sge.lkey().get() != END_OF_LIST).collect()
 }
 
-pub(super) fn segments(mut rest: &[u8]) -> Result<Vec<Segment<'_>>, Flaw> {
+pub(crate) fn segments(mut rest: &[u8]) -> Result<Vec<Segment<'_>>, Flaw> {
     let mut segments = Vec::new();
     while !rest.is_empty() {
         let (segment, len) = match be32(rest, 0) {
@@ -95,16 +95,16 @@ fn datagram(vector: &[u8]) -> Result<Datagram, Flaw> {
 }
 
 impl Wqe {
-    pub(super) fn opcode(&self) -> u8 {
+    pub(crate) fn opcode(&self) -> u8 {
         self.0[3]
     }
 
-    pub(super) fn is_signaled(&self) -> bool {
+    pub(crate) fn is_signaled(&self) -> bool {
         self.0[11] & 0x08 != 0
     }
 
     /// For the transport, which must complete every request.
-    pub(super) fn flags(&self) -> SendFlags {
+    pub(crate) fn flags(&self) -> SendFlags {
         let mut flags = SendFlags::SIGNALED;
         flags.set(SendFlags::SOLICITED, self.0[11] & 0x02 != 0);
         // The least of the modes does not wait for reads.
@@ -112,7 +112,7 @@ impl Wqe {
         flags
     }
 
-    pub(super) fn work(&self, qp_type: QpType) -> Result<Work<'_>, Flaw> {
+    pub(crate) fn work(&self, qp_type: QpType) -> Result<Work<'_>, Flaw> {
         let mut rest = &self.0[UNIT..];
         let mut take = |len: usize| rest.split_off(..len).ok_or("it is too short for its opcode");
         let mut remote =

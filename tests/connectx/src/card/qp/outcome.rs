@@ -1,6 +1,5 @@
-//! What a QP is made of, how its completions become CQEs, and how it fails.
+//! How a QP's completions become CQEs, and how it fails.
 
-use std::collections::VecDeque;
 use std::mem;
 
 use bareverbs::provider::Notice;
@@ -8,65 +7,11 @@ use bareverbs::{
     Arena, CompletionFlags, EventKind, Opcode, QpAttr, QpState, QpType, Status, WorkCompletion,
 };
 
-use crate::card::completions::{Cqe, CqeKind};
-use crate::card::events::{Event, QpEvent};
-use crate::card::receives::ReceiveRing;
-use crate::card::sends::{Fetched, SendRing};
 use crate::card::state::Card;
 use crate::ifc::{qpc, syndrome};
-use crate::transport::QueuePair;
-
-pub(super) enum Receives {
-    Own(ReceiveRing),
-    /// The number of its RMP.
-    Shared(u32),
-    None,
-}
-
-/// A WQE that has been read.
-#[derive(Clone, Copy)]
-pub(super) struct Started {
-    index: u16,
-    end: u16,
-    opcode: u8,
-    is_signaled: bool,
-}
-
-impl From<&Fetched> for Started {
-    fn from(Fetched { index, end, wqe, .. }: &Fetched) -> Self {
-        Self { index: *index, end: *end, opcode: wqe.opcode(), is_signaled: wqe.is_signaled() }
-    }
-}
-
-pub(in crate::card) struct Qp {
-    pub(super) number: u32,
-    /// As it was created, and as the transitions since the last reset have left it.
-    pub(super) created: Vec<u8>,
-    pub(super) context: Vec<u8>,
-    pub(in crate::card) transport: QueuePair,
-    pub(in crate::card) sends: SendRing,
-    /// The WQEs that the transport has, oldest first.
-    pub(super) started: VecDeque<Started>,
-    pub(super) receives: Receives,
-    /// The index of the receive that the transport has. It gets one at a time.
-    pub(super) held: Option<u16>,
-    /// Its entry into the error state has been dealt with.
-    pub(super) has_failed: bool,
-}
-
-impl Qp {
-    pub(in crate::card) fn takes_doorbells(&self) -> bool {
-        matches!(self.transport.state(), QpState::Rts | QpState::Sqe | QpState::Error)
-    }
-
-    pub(super) fn pd(&self) -> u32 {
-        qpc::PD.of(&self.context)
-    }
-
-    fn cqe(&self) -> Cqe {
-        Cqe { queue: self.number, user_index: qpc::USER_INDEX.of(&self.context), ..Cqe::default() }
-    }
-}
+use crate::parts::cq::{Cqe, CqeKind};
+use crate::parts::eq::{Event, QpEvent};
+use crate::parts::qp::{Qp, Receives, Started};
 
 fn syndrome_of(status: Status) -> Option<u8> {
     Some(match status {
