@@ -30,6 +30,9 @@ const TIMED_OUT: u8 = 124;
 /// For a guest that has stopped answering.
 const REPLY_LIMIT: Duration = Duration::from_secs(60);
 
+/// QEMU copies strings a byte at a time, so the guest must not be told that those instructions are fast.
+const CPU: &str = "max,-erms,-fsrm";
+
 /// Mitigations and the crypto self-tests only make an emulated boot slower.
 const KERNEL_ARGS: &str = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests";
 
@@ -101,7 +104,7 @@ impl Guest {
         let console = NamedTempFile::with_prefix("bareverbs-console-")?;
         let host_files = "local,path=/,mount_tag=host,security_model=none,readonly=on";
         command
-            .args(["-machine", "q35", "-cpu", "max"])
+            .args(["-machine", "q35", "-cpu", CPU])
             .args(["-chardev", &format!("file,id=console,path={}", escape(console.path()))])
             .args(["-serial", "chardev:console"])
             .args(["-chardev", "stdio,id=agent,signal=off"])
