@@ -16,7 +16,8 @@ pub(super) fn rows(bench: &Bench<'_>) -> Result<Vec<Row>> {
     let (lab, dist) = (Lab::prepare(bench.project)?, Dist::release(bench.project)?);
     // All traffic stays inside the guest, so the cable and its capture stay empty.
     let (cable, pcap) = (Cable::new()?, tempfile::NamedTempFile::new()?);
-    let mut guest = Guest::boot_with_cores(&lab, &cable.guest_end(), Mtu::Jumbo, pcap.path(), 2)?;
+    let cpu = ["-cpu", "max", "-smp", "2"];
+    let mut guest = Guest::boot_on(&lab, &cable.guest_end(), Mtu::Jumbo, pcap.path(), &cpu)?;
     guest.run("mkdir -p /dev/shm && mount -t tmpfs tmpfs /dev/shm")?.expect_success()?;
     let (guest, last_port) = (RefCell::new(guest), Cell::new(18_515));
     let play = |runner: &str, test: Test, count| {

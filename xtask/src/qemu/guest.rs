@@ -30,8 +30,8 @@ const TIMED_OUT: u8 = 124;
 /// For a guest that has stopped answering.
 const REPLY_LIMIT: Duration = Duration::from_secs(60);
 
-/// QEMU copies strings a byte at a time, so the guest must not be told that those instructions are fast.
-const CPU: &str = "max,-erms,-fsrm";
+/// QEMU's `rep movsb` is slow, so a guest copies much faster if it is not told that this is fast.
+const QUICK_CPU: [&str; 2] = ["-cpu", "max,-erms,-fsrm"];
 
 /// Mitigations and the crypto self-tests only make an emulated boot slower.
 const KERNEL_ARGS: &str = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests";
@@ -63,22 +63,24 @@ impl Guest {
 
     /// Boots, and brings up `rxe0` on `eth0`. All traffic on the cable is recorded in `pcap`.
     pub(crate) fn boot(lab: &Lab, plug: &Plug, mtu: Mtu, pcap: &Path) -> Result<Self> {
-        Self::boot_with_cores(lab, plug, mtu, pcap, 1)
+        Self::boot_on(lab, plug, mtu, pcap, &QUICK_CPU)
     }
 
-    pub(crate) fn boot_with_cores(
+    /// The same on the processors that `cpu` gives QEMU.
+    pub(crate) fn boot_on(
         lab: &Lab,
         plug: &Plug,
         mtu: Mtu,
         pcap: &Path,
-        cores: u8,
+        cpu: &[&str],
     ) -> Result<Self> {
         let _busy = ui::busy("Booting Linux with Soft-RoCE");
         let recorder = format!("filter-dump,id=recorder,netdev=cable,file={}", escape(pcap));
 
         let mut command = bare_machine(&lab.qemu_x86_64);
         command
-            .args(["-m", &RAM_MIB.to_string(), "-smp", &cores.to_string()])
+            .args(cpu)
+            .args(["-m", &RAM_MIB.to_string()])
             .args(["-netdev", &plug.netdev(), "-object", &recorder])
             .args(["-device", "virtio-net-pci,netdev=cable,mac=02:00:00:00:00:01,romfile="]);
         let mut guest = Self::launch(lab, command, "")?;
@@ -96,7 +98,7 @@ impl Guest {
     ) -> Result<Self> {
         let _busy = ui::busy("Booting Linux with the ConnectX model");
         let mut command = bare_machine(&lab.qemu_x86_64);
-        card.attach(command.args(qemu_args), RAM_MIB);
+        card.attach(command.args(QUICK_CPU).args(qemu_args), RAM_MIB);
         Self::launch(lab, command, kernel_args)
     }
 
@@ -104,7 +106,7 @@ impl Guest {
         let console = NamedTempFile::with_prefix("bareverbs-console-")?;
         let host_files = "local,path=/,mount_tag=host,security_model=none,readonly=on";
         command
-            .args(["-machine", "q35", "-cpu", CPU])
+            .args(["-machine", "q35"])
             .args(["-chardev", &format!("file,id=console,path={}", escape(console.path()))])
             .args(["-serial", "chardev:console"])
             .args(["-chardev", "stdio,id=agent,signal=off"])
