@@ -22,6 +22,9 @@ const FALSE_ALARMS: &str = "xtask/valgrind.supp";
 /// The first only runs the compiler. The others move so much that they would take valgrind hours.
 const SKIPPED: [&str; 2] = ["unsound_programs_do_not_compile", "congestion::goodput::"];
 
+/// `--lib` overrides `test = false`, and the model cannot build the tests of the files that it borrows.
+const LIBRARIES: [&str; 3] = ["--lib", "--exclude", "bareverbs-connectx-model"];
+
 /// The name by which the C libraries' cases are chosen.
 const C_CASES: &str = "abi";
 
@@ -35,13 +38,12 @@ pub(crate) struct Options {
 pub(crate) fn run(project: &Project, Options { parts }: &Options) -> Result<()> {
     setup::prepare_valgrind(project)?;
     let report = Report::new();
-    let targets = parts.iter().filter(|part| *part != C_CASES).map(|part| match part.as_str() {
-        "lib" => "--lib".to_owned(),
-        name => format!("--test={name}"),
-    });
-    let targets = if parts.is_empty() { vec!["--tests".to_owned()] } else { targets.collect() };
-    if !targets.is_empty() {
-        report.step("host tests", || host_tests(project, &targets));
+    if parts.is_empty() {
+        report.step("host tests", || host_tests(project, &["--tests"]));
+    }
+    for part in parts.iter().filter(|part| *part != C_CASES) {
+        let targets = if part == "lib" { &LIBRARIES[..] } else { &["--test", part] };
+        report.step(part, || host_tests(project, targets));
     }
     if parts.is_empty() || parts.iter().any(|part| part == C_CASES) {
         report.step("the C libraries", || c_cases(project));
@@ -64,7 +66,7 @@ fn c_cases(project: &Project) -> Result<()> {
 }
 
 /// Valgrind runs one thread at a time, so tests side by side would only use up each other's timeouts.
-fn host_tests(project: &Project, targets: &[String]) -> Result<()> {
+fn host_tests(project: &Project, targets: &[&str]) -> Result<()> {
     let sh = project.shell()?;
     let runner = serde_json::to_string(&valgrind(&sh.current_dir().join(FALSE_ALARMS)))?;
     let runner = format!("target.'cfg(unix)'.runner = {runner}");
