@@ -22,8 +22,10 @@ pub(crate) fn on_firmware(lab: &Lab, image: &Image) -> Result<()> {
     let mut firmware = Firmware::boot(lab, image, &cable.board_end(), &args)?;
     firmware.wait_for("the port is Active")?;
     for (up, event, state) in STEPS {
-        firmware.monitor.set_link(up)?;
-        firmware.wait_for(&format!("event: {event}(Port(1))"))?;
+        // The last event ends QEMU, which may not have answered by then. So the event is what counts.
+        let asked = firmware.monitor.set_link(up);
+        let seen = firmware.wait_for(&format!("event: {event}(Port(1))"));
+        seen.map_err(|error| asked.err().unwrap_or(error))?;
         firmware.wait_for(&format!("the port is {state}"))?;
     }
     firmware.expect_success()
