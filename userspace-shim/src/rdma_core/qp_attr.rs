@@ -24,6 +24,28 @@ pub(super) fn qp_cap(sizes: QpSizes) -> ibv_qp_cap {
     }
 }
 
+impl ibv_ah_attr {
+    /// `path`, whose source is at `sgid_index` in its port's GID table.
+    pub fn new(path: &AddressVector, sgid_index: u8) -> Self {
+        let grh = path.grh();
+        Self {
+            grh: ibv_global_route {
+                dgid: ibv_gid { raw: grh.destination().octets() },
+                flow_label: grh.flow_label(),
+                sgid_index,
+                hop_limit: grh.hop_limit(),
+                traffic_class: grh.traffic_class(),
+            },
+            dlid: path.destination_lid().get(),
+            sl: path.service_level(),
+            src_path_bits: path.source_path_bits(),
+            static_rate: path.static_rate(),
+            is_global: path.is_global().into(),
+            port_num: path.port().get(),
+        }
+    }
+}
+
 impl Context {
     /// Leaves the sizes that the QP really has in `init`. One that is to post atomic writes is an
     /// `ibv_qp_ex`.
@@ -113,26 +135,11 @@ impl Context {
     }
 
     pub(super) fn ah_attr(&self, path: AddressVector) -> Result<ibv_ah_attr> {
-        let grh = path.grh();
         let sgid_index = match path.is_global() {
-            true => self.gid_index(path.port(), grh.source())?,
+            true => self.gid_index(path.port(), path.grh().source())?,
             false => 0,
         };
-        Ok(ibv_ah_attr {
-            grh: ibv_global_route {
-                dgid: ibv_gid { raw: grh.destination().octets() },
-                flow_label: grh.flow_label(),
-                sgid_index,
-                hop_limit: grh.hop_limit(),
-                traffic_class: grh.traffic_class(),
-            },
-            dlid: path.destination_lid().get(),
-            sl: path.service_level(),
-            src_path_bits: path.source_path_bits(),
-            static_rate: path.static_rate(),
-            is_global: path.is_global().into(),
-            port_num: path.port().get(),
-        })
+        Ok(ibv_ah_attr::new(&path, sgid_index))
     }
 
     /// A path of Linux's, with its source by value.

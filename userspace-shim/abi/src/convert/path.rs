@@ -30,20 +30,5 @@ pub(crate) fn gid_index(device: &AnyDevice, port: Port, gid: Gid) -> u8 {
 }
 
 pub(crate) fn path_to_c(device: &AnyDevice, path: &AddressVector) -> ibv_ah_attr {
-    let grh = path.grh();
-    ibv_ah_attr {
-        grh: ibv_global_route {
-            dgid: ibv_gid { raw: grh.destination().octets() },
-            flow_label: grh.flow_label(),
-            sgid_index: gid_index(device, path.port(), grh.source()),
-            hop_limit: grh.hop_limit(),
-            traffic_class: grh.traffic_class(),
-        },
-        dlid: path.destination_lid().get(),
-        sl: path.service_level(),
-        src_path_bits: path.source_path_bits(),
-        static_rate: path.static_rate(),
-        is_global: path.is_global().into(),
-        port_num: path.port().get(),
-    }
+    ibv_ah_attr::new(path, gid_index(device, path.port(), path.grh().source()))
 }
