@@ -19,7 +19,7 @@ const OPTIONS: [&str; 5] =
 
 const FALSE_ALARMS: &str = "xtask/valgrind.supp";
 
-/// The first only runs the compiler. The others move so much that they would take valgrind hours.
+/// The first only runs the compiler. The others move too much data for valgrind.
 const SKIPPED: [&str; 2] = ["unsound_programs_do_not_compile", "congestion::goodput::"];
 
 /// `--lib` overrides `test = false`, and the model cannot build the tests of the files that it borrows.
